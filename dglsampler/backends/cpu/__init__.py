@@ -1,0 +1,1 @@
+"""Compiled CPU kernels: LLVM for message passing, Numba for everything about ids."""

@@ -1,0 +1,1 @@
+"""Plain torch, on any device: the definition that the compiled backends are tested against."""

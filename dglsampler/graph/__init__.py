@@ -1,0 +1,26 @@
+"""Graphs and blocks on torch tensors, with DGL's surface."""
+
+from dglsampler.graph._construct import (
+    bipartite_from_scipy,
+    create_block,
+    from_scipy,
+    graph,
+    heterograph,
+)
+from dglsampler.graph._graph import Block, Graph
+from dglsampler.graph._ids import ALL, EID, ETYPE, NID, NTYPE
+
+__all__ = [
+    "ALL",
+    "EID",
+    "ETYPE",
+    "NID",
+    "NTYPE",
+    "Block",
+    "Graph",
+    "bipartite_from_scipy",
+    "create_block",
+    "from_scipy",
+    "graph",
+    "heterograph",
+]

@@ -1,0 +1,131 @@
+"""Feature columns of one node type or relation."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, MutableMapping
+from typing import Any
+
+import torch
+
+from dglsampler.graph._ids import NID
+
+
+class LazyColumn:
+    """Rows `ids` of a parent's column, gathered when first asked for."""
+
+    def __init__(self, parent: Column, ids: torch.Tensor, device: torch.device) -> None:
+        self.parent = parent
+        self.ids = ids
+        self.device = device
+        self.fetched: torch.Tensor | None = None
+
+    def source(self) -> tuple[torch.Tensor, torch.Tensor]:
+        """The stored table, and the rows of it that this column stands for."""
+        if isinstance(self.parent, torch.Tensor):
+            return self.parent, self.ids
+        if self.parent.fetched is not None:
+            return self.parent.fetched, self.ids
+        table, rows = self.parent.source()
+        return table, rows[self.ids.to(rows.device)]
+
+    def fetch(self) -> torch.Tensor:
+        if self.fetched is not None:
+            return self.fetched
+        table, rows = self.source()
+        gathered = table.index_select(0, rows.to(table.device)).to(self.device)
+        # Keeping rows that were read without gradients would cut later reads off from the table.
+        if gathered.requires_grad or not table.requires_grad:
+            self.fetched = gathered
+        return gathered
+
+    def to(self, device: torch.device, non_blocking: bool = False) -> Column:
+        if self.fetched is not None:
+            return self.fetched.to(device, non_blocking=non_blocking)
+        return LazyColumn(self.parent, self.ids, device)
+
+
+Column = torch.Tensor | LazyColumn
+
+
+class Frame(MutableMapping[str, torch.Tensor]):
+    """Named tensors of `num_rows` rows. Assignment is unchecked: the views that users see check."""
+
+    def __init__(self, num_rows: int, columns: dict[str, Column] | None = None) -> None:
+        self.num_rows = num_rows
+        self.columns: dict[str, Column] = {} if columns is None else columns
+
+    def __getitem__(self, name: str) -> torch.Tensor:
+        column = self.columns[name]
+        return column if isinstance(column, torch.Tensor) else column.fetch()
+
+    def __setitem__(self, name: str, tensor: torch.Tensor) -> None:
+        self.columns[name] = tensor
+
+    def __delitem__(self, name: str) -> None:
+        del self.columns[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.columns
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.columns)
+
+    def __len__(self) -> int:
+        return len(self.columns)
+
+    def in_place(self, name: str) -> tuple[torch.Tensor, torch.Tensor | None]:
+        """A column as (table, rows), without gathering it if a kernel can read it where it is."""
+        column = self.columns[name]
+        if isinstance(column, torch.Tensor):
+            return column, None
+        if column.fetched is None:
+            table, rows = column.source()
+            if table.device == column.device:
+                return table, rows.to(table.device)
+        return column.fetch(), None
+
+    def subframe(self, ids: torch.Tensor) -> Frame:
+        """Rows `ids`, known to be in range, fetched lazily. The ids go under "_ID"."""
+        columns: dict[str, Column] = {
+            name: LazyColumn(column, ids, ids.device) for name, column in self.columns.items()
+        }
+        columns[NID] = ids
+        return Frame(ids.shape[0], columns)
+
+    def clone(self) -> Frame:
+        """Another frame over the same tensors."""
+        return Frame(self.num_rows, dict(self.columns))
+
+    def to(self, device: torch.device, non_blocking: bool = False) -> Frame:
+        columns: dict[str, Column] = {
+            name: column.to(device, non_blocking=non_blocking)
+            for name, column in self.columns.items()
+        }
+        return Frame(self.num_rows, columns)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Lazy columns are fetched, or the parent's whole tables would travel with every block.
+        return Frame, (self.num_rows, dict(self))
+
+
+def check_column(name: str, tensor: Any, num_rows: int, device: torch.device, what: str) -> None:
+    """Raise unless `tensor` has one row for each of the `what`, such as "'paper' nodes"."""
+    if not isinstance(tensor, torch.Tensor):
+        raise TypeError(
+            f"Expected a tensor for field {name!r}, got {type(tensor).__name__}. "
+            "Convert it with torch.as_tensor."
+        )
+    if tensor.dim() == 0 or tensor.shape[0] != num_rows:
+        raise ValueError(
+            f"Expected field {name!r} to have one row for each of the {num_rows} {what}, "
+            f"got shape {tuple(tensor.shape)}."
+        )
+    if tensor.device != device:
+        raise ValueError(
+            f"Expected field {name!r} on the graph's device, {device}, got it on {tensor.device}. "
+            "Move the tensor or the graph with .to()."
+        )
+
+
+def missing_field(name: str, what: str, available: Any) -> KeyError:
+    return KeyError(f"Expected field {name!r} on the {what}, which have {list(available)}.")

@@ -1,0 +1,191 @@
+"""Questions about a graph's nodes and edges."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+import torch
+
+from dglsampler.backends._structure import Compressed
+from dglsampler.graph._adjacency import row_positions
+from dglsampler.graph._base import GraphBase
+from dglsampler.graph._frame import Frame
+from dglsampler.graph._ids import ALL, Ids, as_ids, is_all
+from dglsampler.graph._schema import Etype
+from dglsampler.graph._views import DataView, TypeView
+
+
+class GraphQueries(GraphBase):
+    """Ids go out as copies, so that nothing a user does to them can mislead a kernel."""
+
+    @property
+    def nodes(self) -> TypeView:
+        """`g.nodes(ntype)` lists ids; `g.nodes[ntype].data` holds that type's fields."""
+        return self._type_view(self._node_frame, "nodes")
+
+    @property
+    def srcnodes(self) -> TypeView:
+        return self._type_view(self._src_frame, "source nodes")
+
+    @property
+    def dstnodes(self) -> TypeView:
+        return self._type_view(self._dst_frame, "destination nodes")
+
+    @property
+    def edges(self) -> TypeView:
+        """`g.edges(form, order, etype)` lists edges; `g.edges[etype].data` holds their fields."""
+        return TypeView(
+            self.all_edges,
+            lambda etype: DataView(self._edge_frame(etype), self._device, f"{etype!r} edges"),
+        )
+
+    def all_edges(
+        self, form: str = "uv", order: str | None = "eid", etype: Etype | None = None
+    ) -> Any:
+        """(sources, destinations) for `form="uv"`, ids for "eid", all three for "all"."""
+        if order not in ("eid", "srcdst", None):
+            raise ValueError(f"Expected order 'eid' or 'srcdst', got {order!r}.")
+        src, dst = self._adjacency(etype).coo()
+        if order == "srcdst":
+            eids = torch.argsort(self._pair_keys(src, dst, etype), stable=True)
+            return self._in_form(form, src[eids], dst[eids], eids)
+        eids = torch.arange(0 if form == "uv" else src.shape[0], device=self._device)
+        return self._in_form(form, src, dst, eids)
+
+    def in_degrees(self, v: Ids | str = ALL, etype: Etype | None = None) -> Any:
+        """In-degrees of all destination nodes, of those in `v`, or of one as an int."""
+        return self._degrees(self._adjacency(etype).csc(), v)
+
+    def out_degrees(self, u: Ids | str = ALL, etype: Etype | None = None) -> Any:
+        return self._degrees(self._adjacency(etype).csr(), u)
+
+    def in_edges(self, v: Ids, form: str = "uv", etype: Etype | None = None) -> Any:
+        dst, src, eids = self._incident(self._adjacency(etype).csc(), v)
+        return self._in_form(form, src, dst, eids)
+
+    def out_edges(self, u: Ids, form: str = "uv", etype: Etype | None = None) -> Any:
+        return self._in_form(form, *self._incident(self._adjacency(etype).csr(), u))
+
+    def predecessors(self, v: int, etype: Etype | None = None) -> torch.Tensor:
+        return self.in_edges(v, etype=etype)[0]
+
+    def successors(self, v: int, etype: Etype | None = None) -> torch.Tensor:
+        return self.out_edges(v, etype=etype)[1]
+
+    def find_edges(self, eid: Ids, etype: Etype | None = None) -> tuple[torch.Tensor, torch.Tensor]:
+        """The sources and destinations of the edges with these ids."""
+        adjacency = self._adjacency(etype)
+        eids = as_ids(eid, adjacency.num_edges, "edge", self._device)
+        src, dst = adjacency.coo()
+        return src[eids].to(self._idtype), dst[eids].to(self._idtype)
+
+    def has_edges_between(self, u: Ids, v: Ids, etype: Etype | None = None) -> Any:
+        found = self._lowest_edge_ids(u, v, etype) >= 0
+        return bool(found) if _is_scalar(u) and _is_scalar(v) else found
+
+    def edge_ids(self, u: Ids, v: Ids, *, etype: Etype | None = None) -> Any:
+        """The id of the edge from each `u` to its `v`; the lowest, among parallel edges."""
+        eids = self._lowest_edge_ids(u, v, etype)
+        if bool((eids < 0).any()):
+            raise ValueError(
+                f"Expected an edge between every pair, found none for pair {int(eids.argmin())}. "
+                "Filter the pairs with has_edges_between."
+            )
+        return int(eids) if _is_scalar(u) and _is_scalar(v) else eids.to(self._idtype)
+
+    def adj_tensors(self, fmt: str, etype: Etype | None = None) -> tuple[torch.Tensor, ...]:
+        """(sources, destinations) for "coo"; (pointers, indices, edge ids) for "csr" and "csc"."""
+        if fmt == "coo":
+            return self.all_edges(etype=etype)
+        if fmt not in ("csr", "csc"):
+            raise ValueError(f"Expected format 'coo', 'csr' or 'csc', got {fmt!r}.")
+        adjacency = self._adjacency(etype)
+        indptr, indices, eids = adjacency.csr() if fmt == "csr" else adjacency.csc()
+        if eids is None:
+            eids = torch.arange(adjacency.num_edges, device=self._device)
+        return tuple(array.to(self._idtype, copy=True) for array in (indptr, indices, eids))
+
+    def to_scipy(
+        self, etype: Etype | None = None, fmt: str = "csr", weight: str | None = None
+    ) -> Any:
+        """A SciPy matrix with a row per source. Entries are the edge field `weight`, or ones."""
+        adjacency = self._adjacency(etype)
+        src, dst = (ids.cpu().numpy() for ids in adjacency.coo())
+        if weight is None:
+            entries = np.ones(len(src), dtype=np.int64)
+        else:
+            entries = self.edges[etype].data[weight].detach().cpu().numpy()
+        shape = (adjacency.num_src, adjacency.num_dst)
+        return scipy.sparse.coo_matrix((entries, (src, dst)), shape=shape, copy=True).asformat(fmt)
+
+    def formats(self) -> dict[str, list[str]]:
+        """Which adjacency formats every relation has built so far."""
+        built = [adjacency.built_formats() for adjacency in self._adjacencies.values()]
+        names = ["coo", "csr", "csc"]
+        created = [name for name in names if all(name in formats for formats in built)]
+        return {"created": created, "not created": [name for name in names if name not in created]}
+
+    def create_formats_(self) -> None:
+        """Build every format now, so that forked workers share them."""
+        for adjacency in self._adjacencies.values():
+            adjacency.coo(), adjacency.csr(), adjacency.csc()
+
+    def _type_view(self, frame_of: Callable[[str | None], Frame], what: str) -> TypeView:
+        def list_ids(ntype: str | None = None) -> torch.Tensor:
+            return torch.arange(frame_of(ntype).num_rows, dtype=self._idtype, device=self._device)
+
+        return TypeView(
+            list_ids, lambda ntype: DataView(frame_of(ntype), self._device, f"{ntype!r} {what}")
+        )
+
+    def _in_form(self, form: str, src: torch.Tensor, dst: torch.Tensor, eids: torch.Tensor) -> Any:
+        if form == "eid":
+            return eids.to(self._idtype)
+        if form not in ("uv", "all"):
+            raise ValueError(f"Expected form 'uv', 'eid' or 'all', got {form!r}.")
+        ends = (src.to(self._idtype, copy=True), dst.to(self._idtype, copy=True))
+        return ends if form == "uv" else (*ends, eids.to(self._idtype))
+
+    def _degrees(self, rows: Compressed, nodes: Any) -> Any:
+        if is_all(nodes):
+            return rows.indptr.diff().to(self._idtype)
+        ids = as_ids(nodes, len(rows.indptr) - 1, "node", self._device)
+        degrees = (rows.indptr[ids + 1] - rows.indptr[ids]).to(self._idtype)
+        return int(degrees) if _is_scalar(nodes) else degrees
+
+    def _incident(
+        self, rows: Compressed, nodes: Ids
+    ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        ids = as_ids(nodes, len(rows.indptr) - 1, "node", self._device)
+        pointers, positions = row_positions(rows.indptr, ids)
+        eids = positions if rows.eids is None else rows.eids[positions]
+        return ids.repeat_interleave(pointers.diff()), rows.indices[positions], eids
+
+    def _pair_keys(self, src: torch.Tensor, dst: torch.Tensor, etype: Etype | None) -> torch.Tensor:
+        return src.long() * self._adjacency(etype).num_dst + dst
+
+    def _lowest_edge_ids(self, u: Ids, v: Ids, etype: Etype | None) -> torch.Tensor:
+        """-1 where there is no edge."""
+        adjacency = self._adjacency(etype)
+        src = as_ids(u, adjacency.num_src, "source node", self._device)
+        dst = as_ids(v, adjacency.num_dst, "destination node", self._device)
+        if len(src) != len(dst) and 1 not in (len(src), len(dst)):
+            raise ValueError(
+                f"Expected as many sources as destinations, got {len(src)} and {len(dst)}."
+            )
+        wanted = self._pair_keys(src, dst, etype)
+        if adjacency.num_edges == 0:
+            return torch.full_like(wanted, -1)
+        if "sorted pairs" not in adjacency.cache:
+            keys = self._pair_keys(*adjacency.coo(), etype)
+            adjacency.cache["sorted pairs"] = torch.sort(keys, stable=True)
+        keys, eids = adjacency.cache["sorted pairs"]
+        places = torch.searchsorted(keys, wanted).clamp_(max=len(keys) - 1)
+        return torch.where(keys[places] == wanted, eids[places], -1)
+
+
+def _is_scalar(ids: Any) -> bool:
+    return isinstance(ids, int | np.integer)

@@ -1,0 +1,117 @@
+"""What `g.ndata`, `g.nodes["paper"].data` and their relatives return."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from typing import Any, NamedTuple
+
+import torch
+
+from dglsampler.graph._frame import Frame, check_column, missing_field
+
+
+class DataView(MutableMapping[str, Any]):
+    """The fields of one node type or relation."""
+
+    def __init__(self, frame: Frame, device: torch.device, what: str) -> None:
+        self._frame = frame
+        self._device = device
+        self._what = what
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._frame.columns:
+            raise missing_field(name, self._what, self._frame.columns)
+        return self._frame[name]
+
+    def __setitem__(self, name: str, tensor: Any) -> None:
+        check_column(name, tensor, self._frame.num_rows, self._device, self._what)
+        self._frame.columns[name] = tensor
+
+    def update(self, fields: Any = (), /, **more: Any) -> None:
+        checked = dict(fields, **more)
+        for name, tensor in checked.items():
+            check_column(name, tensor, self._frame.num_rows, self._device, self._what)
+        self._frame.columns.update(checked)
+
+    def __delitem__(self, name: str) -> None:
+        if name not in self._frame.columns:
+            raise missing_field(name, self._what, self._frame.columns)
+        del self._frame.columns[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._frame.columns
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._frame.columns)
+
+    def __len__(self) -> int:
+        return len(self._frame.columns)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+
+class TypedDataView(MutableMapping[str, Any]):
+    """The fields of several types. As in DGL, a value is a dict of the types that have it."""
+
+    def __init__(
+        self,
+        frames: Mapping[Any, Frame],
+        device: torch.device,
+        what: str,
+        resolve: Callable[[Any], Any],
+    ) -> None:
+        self._frames = frames
+        self._device = device
+        self._what = what
+        self._resolve = resolve
+
+    def __getitem__(self, name: str) -> Any:
+        return {key: frame[name] for key, frame in self._frames.items() if name in frame.columns}
+
+    def __setitem__(self, name: str, tensors: Any) -> None:
+        if not isinstance(tensors, Mapping):
+            raise TypeError(
+                f"Expected a dict of tensors by type for field {name!r}, because the graph has "
+                f"several types of {self._what}, got {type(tensors).__name__}."
+            )
+        by_type = {self._resolve(key): tensor for key, tensor in tensors.items()}
+        for key, tensor in by_type.items():
+            rows = self._frames[key].num_rows
+            check_column(name, tensor, rows, self._device, f"{key!r} {self._what}")
+        for key, tensor in by_type.items():
+            self._frames[key].columns[name] = tensor
+
+    def __delitem__(self, name: str) -> None:
+        for frame in self._frames.values():
+            frame.columns.pop(name, None)
+
+    def __contains__(self, name: object) -> bool:
+        return any(name in frame.columns for frame in self._frames.values())
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(dict.fromkeys(name for frame in self._frames.values() for name in frame))
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+
+class TypeSpace(NamedTuple):
+    data: DataView
+
+
+class TypeView:
+    """`g.nodes` or `g.edges`: call it for ids, or index it by type for `.data`."""
+
+    def __init__(self, list_ids: Callable[..., Any], data_of: Callable[[Any], DataView]) -> None:
+        self._list_ids = list_ids
+        self._data_of = data_of
+
+    def __getitem__(self, key: Any) -> TypeSpace:
+        return TypeSpace(self._data_of(None if key == slice(None) else key))
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._list_ids(*args, **kwargs)

@@ -1,0 +1,42 @@
+import importlib.util
+import os
+from pathlib import Path
+
+import pytest
+import torch
+
+# Triton reads this when a kernel is defined, so it has to come before any is imported.
+if not torch.cuda.is_available():
+    os.environ.setdefault("TRITON_INTERPRET", "1")
+
+import dglsampler as ds
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def dgl():
+    if importlib.util.find_spec("dgl") is None:
+        pytest.skip("DGL is not installed")
+    return ds.import_dgl()
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = Path(__file__).resolve().parents[2] / "shared"
+    if not folder.is_dir():
+        pytest.skip("the public graphs and samples are not in a 'shared' folder beside the project")
+    return folder
+
+
+@pytest.fixture(params=["reference", "cpu", "triton"])
+def device(request):
+    """Forces each backend in turn, and gives the device that its tensors belong on."""
+    if request.param == "triton":
+        pytest.importorskip("triton")
+    on_gpu = request.param == "triton" and torch.cuda.is_available()
+    with ds.use_backend(request.param):
+        yield torch.device("cuda", 0) if on_gpu else torch.device("cpu")
