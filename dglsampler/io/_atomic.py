@@ -1,0 +1,93 @@
+"""Outputs that appear whole or not at all."""
+
+from __future__ import annotations
+
+import os
+import secrets
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+PathLike = str | os.PathLike[str]
+
+
+def sync(path: Path) -> None:
+    """Force a file's bytes, or a folder's entries, onto the disk."""
+    if sys.platform == "win32" and path.is_dir():
+        return
+    descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def exclusive(folder: Path, output: Path) -> Iterator[None]:
+    """Be the only writer in ``folder``. The lock dies with its process, so none goes stale."""
+    if sys.platform == "win32":
+        yield
+        return
+    import fcntl
+
+    busy = OSError(f"{output} is being written by another process; try again when it has finished")
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise busy from None
+        except OSError:
+            pass  # Some network file systems cannot lock a folder.
+        if not os.path.samestat(os.fstat(descriptor), os.stat(folder)):
+            raise busy
+        yield
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def atomic_file(path: PathLike) -> Iterator[Path]:
+    """Yield a temporary file name that replaces ``path`` if the block ends without an error."""
+    target = Path(path).resolve()
+    if target.exists() and not target.is_file():
+        raise FileExistsError(f"{path} is not a regular file; give the name of a file to write")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}.partial")
+    try:
+        yield partial
+        sync(partial)
+        os.replace(partial, target)
+        sync(target.parent)
+    finally:
+        with suppress(FileNotFoundError):
+            partial.unlink()
+
+
+@contextmanager
+def atomic_folder(path: PathLike) -> Iterator[Path]:
+    """Yield an empty folder that becomes ``path`` if the block ends without an error.
+
+    ``path`` must be absent or an empty folder. What a killed writer left behind is cleared.
+    """
+    target = Path(path).resolve()
+    if target.exists() and (not target.is_dir() or any(target.iterdir())):
+        raise FileExistsError(f"{path} exists and is not an empty folder; choose another name")
+    partial = target.with_name(f".{target.name}.partial")
+    if partial.is_symlink():
+        raise FileExistsError(f"{partial} is a link, and is in the way of writing {path}")
+    partial.mkdir(parents=True, exist_ok=True)
+    with exclusive(partial, target):
+        try:
+            for stale in partial.iterdir():
+                shutil.rmtree(stale) if stale.is_dir() else stale.unlink()
+            yield partial
+            if target.exists():
+                target.rmdir()
+            os.rename(partial, target)
+        except BaseException:
+            shutil.rmtree(partial, ignore_errors=True)
+            raise
+    sync(target.parent)

@@ -1,0 +1,56 @@
+"""`load`, `save` and `verify`."""
+
+from __future__ import annotations
+
+import errno
+import os
+from pathlib import Path
+from typing import Any
+
+from dglsampler.graph._graph import Graph
+from dglsampler.interop import as_graph
+from dglsampler.io._atomic import PathLike
+from dglsampler.io._npz import read_npz
+from dglsampler.io._store_reader import open_store
+from dglsampler.io._store_writer import StoreWriter, is_store
+
+
+def existing(path: PathLike) -> Path:
+    if not os.path.exists(path):
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), os.fspath(path))
+    return Path(path)
+
+
+def load(path: PathLike, *, random_access: bool = False) -> Graph:
+    """Open a store, an .npz archive, or anything that `read_tables` reads with no options.
+
+    A store is mapped, not read, so opening takes the same short time at any size. Set
+    ``random_access`` when its fields are larger than memory: reading a row then no longer
+    brings its neighbours in the file from disk.
+    """
+    path = existing(path)
+    if is_store(path):
+        return open_store(path, random_access).graph()
+    return read_npz(path)
+
+
+def save(graph: Any, path: PathLike, *, progress: bool = False) -> None:
+    """Write a graph, ours or DGL's, as a store in the folder ``path``.
+
+    A store already there is replaced in one step: if the save fails or is killed, it stays whole.
+    Any other file or non-empty folder at ``path`` is refused.
+    """
+    if isinstance(graph, str | os.PathLike):
+        raise TypeError("expected save(graph, path), got the path first")
+    graph = as_graph(graph)
+    if graph.is_block:
+        raise TypeError("expected a graph, got a block; save the graph that it was sampled from")
+    if Path(path).suffix == ".npz":
+        raise ValueError(f"a store is a folder, not an archive; leave .npz out of {path}")
+    with StoreWriter(path, graph.idtype, progress) as writer:
+        writer.add_graph(graph)
+
+
+def verify(path: PathLike, *, progress: bool = False) -> None:
+    """Read a whole store, and raise `StoreError` if a checksum fails or an id is out of range."""
+    open_store(existing(path)).verify(progress)
