@@ -1,0 +1,147 @@
+"""One part of a partitioned graph, mapped from its store, with the book that places every node."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from dglsampler.backends._structure import Compressed, index_dtype
+from dglsampler.graph._adjacency import Adjacency
+from dglsampler.graph._frame import Frame
+from dglsampler.graph._schema import CanonicalEtype
+from dglsampler.io._arrays import DTYPES
+from dglsampler.io._manifest import damaged, digest
+from dglsampler.io._store_reader import Store, open_store
+
+from . import _layout
+from ._book import FORMULAS, Placement, TablePlacement
+
+
+@dataclass(frozen=True)
+class OwnedEdges:
+    """One relation's edges at one end of the part's nodes.
+
+    The adjacency is by destination, whichever end that is: its rows are the part's nodes, and its
+    sources are ids in the whole graph. It numbers the edges from 0, in the order of `ids`, their
+    rising ids in the whole graph, which is also the order of `fields`.
+    """
+
+    adjacency: Adjacency
+    ids: torch.Tensor
+    fields: Frame
+
+    def find(self, eids: torch.Tensor) -> torch.Tensor:
+        """The part's numbers for those of `eids` that it holds."""
+        if not len(self.ids):
+            return eids[:0]
+        places = torch.searchsorted(self.ids, eids.to(self.ids.dtype)).clamp_(max=len(self.ids) - 1)
+        return places[self.ids[places] == eids]
+
+
+class Part:
+    """Opening reads no edges; each relation is checked when it is first walked."""
+
+    def __init__(self, folder: Path, rank: int, world_size: int, random_access: bool) -> None:
+        book, description = _open_piece(folder, _layout.BOOK, False)
+        if description["num_parts"] != world_size:
+            raise ValueError(
+                f"{folder} has {description['num_parts']} parts, but the world size is "
+                f"{world_size}. Start one rank per part, or partition again with "
+                f"--parts {world_size}."
+            )
+        self._store, own = _open_piece(folder, _layout.part_name(rank), random_access)
+        if own["id"] != description["id"]:
+            raise ValueError(
+                f"{self._store.folder} and {book.folder} come from different partitionings. "
+                "Copy the book and all the parts from one run of `dglsampler partition`."
+            )
+        if own.get("part") != rank:
+            raise ValueError(f"{self._store.folder} holds part {own.get('part')}, not {rank}.")
+
+        self.id: str = description["id"]
+        self.idtype = DTYPES[self._store.manifest["idtype"]]
+        self.node_frames = self._store.graph()._src_frames
+        self.placements = {
+            nodes["type"]: _read_placement(book, nodes, description)
+            for nodes in book.manifest["nodes"]
+        }
+        self._relations = {
+            tuple(entry["type"]): (index, entry)
+            for index, entry in enumerate(description["relations"])
+        }
+        self.edge_counts = {etype: entry["count"] for etype, (_, entry) in self._relations.items()}
+        self._edges: dict[tuple[CanonicalEtype, str], OwnedEdges] = {}
+
+    def edge_fields(self, etype: CanonicalEtype, direction: str) -> Frame:
+        """The fields of the edges at one end of the part's nodes."""
+        index, entry = self._relations[etype]
+        prefix = _layout.edges_name(index, direction)
+        columns: dict[str, Any] = {
+            name: self._store.array(prefix + _layout.field_name(field))
+            for field, name in enumerate(entry["fields"])
+        }
+        return Frame(len(self._store.array(prefix + "ids")), columns)
+
+    def edges(self, etype: CanonicalEtype, direction: str) -> OwnedEdges:
+        """The in-edges or out-edges of the part's nodes."""
+        if (etype, direction) not in self._edges:
+            self._edges[etype, direction] = self._read_edges(etype, direction)
+        return self._edges[etype, direction]
+
+    def _read_edges(self, etype: CanonicalEtype, direction: str) -> OwnedEdges:
+        store, (index, entry) = self._store, self._relations[etype]
+        prefix = _layout.edges_name(index, direction)
+        other, _, owned = etype if direction == "in" else etype[::-1]
+        num_rows, num_others = self.node_frames[owned].num_rows, self.placements[other].count
+        names = ("indptr", "indices", "eids", "ids")
+        indptr, indices, eids, ids = arrays = [store.array(prefix + name) for name in names]
+        fields = self.edge_fields(etype, direction)
+
+        # The kernels trust these arrays.
+        count = len(ids)
+        dtype = index_dtype(self.placements[owned].count, num_others, entry["count"])
+        shapes = [(array.shape, array.dtype) for array in arrays]
+        if shapes != [((num_rows + 1,), dtype), *[((count,), dtype)] * 3] or any(
+            len(column) != count for column in fields.values()
+        ):
+            raise damaged(store.folder, f"the arrays under {prefix} do not fit together")
+        if indptr[0] or indptr[-1] != count or (indptr[1:] < indptr[:-1]).any():
+            raise damaged(store.folder, f"{prefix}indptr does not rise from 0 to {count}")
+        store.check_range(prefix + "indices", indices, num_others)
+        store.check_range(prefix + "eids", eids, count)
+        store.check_range(prefix + "ids", ids, entry["count"])
+        for name in names:
+            store.check_sum(prefix + name, store.manifest["arrays"][prefix + name])
+        rows = Compressed(indptr, indices, eids)
+        return OwnedEdges(Adjacency.from_compressed(num_others, num_rows, csc=rows), ids, fields)
+
+
+def _open_piece(folder: Path, name: str, random_access: bool) -> tuple[Store, dict[str, Any]]:
+    if not (folder / name).is_dir():
+        raise FileNotFoundError(
+            f"{folder} has no {name!r}. Expected a folder written by `dglsampler partition`, "
+            "with the book and this rank's part."
+        )
+    store = open_store(folder / name, random_access)
+    description = store.metadata.get(_layout.METADATA)
+    if digest(store.manifest) != store.fingerprint or not isinstance(description, dict):
+        raise damaged(store.folder, "its manifest is not that of a partition's book or part")
+    if description["version"] > _layout.VERSION:
+        raise ValueError(
+            f"{store.folder} is in partition format {description['version']}, and this dglsampler "
+            f"reads up to {_layout.VERSION}. Upgrade dglsampler."
+        )
+    return store, description
+
+
+def _read_placement(book: Store, nodes: dict[str, Any], description: dict[str, Any]) -> Placement:
+    if description["method"] in FORMULAS:
+        return FORMULAS[description["method"]](nodes["count"], description["num_parts"])
+    for name, array in nodes["fields"].items():
+        book.check_sum(f"the {name} table of {nodes['type']!r}", array)
+    owners, rows = (book.tensor(nodes["fields"][name]) for name in ("owner", "row"))
+    book.check_range(f"the owner table of {nodes['type']!r}", owners, description["num_parts"])
+    return TablePlacement(owners, rows)

@@ -1,0 +1,253 @@
+"""Split a graph into a store for each part and a partition book, in bounded memory."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import operator
+import os
+import secrets
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from dglsampler.backends._structure import index_dtype
+from dglsampler.graph._graph import Graph
+from dglsampler.graph._schema import CanonicalEtype
+from dglsampler.interop import as_graph
+from dglsampler.io import load
+from dglsampler.io._arrays import CHUNK_BYTES, StoredArray, spans
+from dglsampler.io._atomic import PathLike, atomic_folder
+from dglsampler.io._compress import compress_on_disk
+from dglsampler.io._progress import progress_bar
+from dglsampler.io._store_reader import open_store
+from dglsampler.io._store_writer import StoreWriter, is_store
+
+from . import _layout
+from ._assign import METHODS, place_nodes
+from ._book import FORMULAS, Placement, TablePlacement, group_by_owner
+
+_MAX_PARTS = torch.iinfo(torch.int16).max
+
+
+@dataclass(frozen=True)
+class PartitionReport:
+    """Each part's nodes, the edges into them, and how many edges join two parts."""
+
+    nodes: tuple[int, ...]
+    edges: tuple[int, ...]
+    cut_edges: int
+
+    @property
+    def node_balance(self) -> float:
+        """The largest part's nodes over the mean: 1 is even."""
+        return _balance(self.nodes)
+
+    @property
+    def edge_balance(self) -> float:
+        """The largest part's edges over the mean."""
+        return _balance(self.edges)
+
+    @property
+    def edge_cut(self) -> float:
+        """The share of edges whose ends have different owners."""
+        return self.cut_edges / max(sum(self.edges), 1)
+
+    def __str__(self) -> str:
+        rows = [
+            f"{part:>4} {nodes:>15,} {edges:>15,}"
+            for part, (nodes, edges) in enumerate(zip(self.nodes, self.edges))
+        ]
+        return "\n".join(
+            [
+                f"part {'nodes':>15} {'in-edges':>15}",
+                *rows,
+                f"balance (largest part over the mean): nodes {self.node_balance:.3f}, "
+                f"edges {self.edge_balance:.3f}",
+                f"edge cut: {self.cut_edges:,} of {sum(self.edges):,} ({self.edge_cut:.1%})",
+            ]
+        )
+
+
+def partition(
+    graph: Any,
+    path: PathLike,
+    num_parts: int,
+    *,
+    method: str | None = None,
+    assignment: Any = None,
+    progress: bool = False,
+) -> PartitionReport:
+    """Write `num_parts` parts of a graph, or of the store at that path, into the folder `path`.
+
+    `method` is "hash" (the default), "range" or "metis". Or give `assignment`: each node's part,
+    as a dict by node type if there are several. A node's owner gets its fields and all its
+    in-edges and out-edges. The folder appears whole or not at all.
+    """
+    if not 1 <= operator.index(num_parts) <= _MAX_PARTS:
+        raise ValueError(f"Expected from 1 to {_MAX_PARTS} parts, got {num_parts}.")
+    if method is not None and assignment is not None:
+        raise ValueError("Expected a method or an assignment, got both; leave one out.")
+    if method is not None and method not in METHODS:
+        raise ValueError(f"Expected a method among {METHODS}, got {method!r}.")
+    method = "assignment" if assignment is not None else method or "hash"
+    graph, origin = _open_source(graph)
+    placements = place_nodes(graph, num_parts, method, assignment)
+    description = _describe(graph, origin, num_parts, method, placements)
+
+    with atomic_folder(path) as folder, ExitStack() as stack:
+        writers = [
+            stack.enter_context(StoreWriter(folder / _layout.part_name(part), graph.idtype))
+            for part in range(num_parts)
+        ]
+        steps = graph.num_nodes() + 6 * graph.num_edges()
+        bar = stack.enter_context(progress_bar(progress, "partitioning", steps, "step"))
+        for part, writer in enumerate(writers):
+            writer.metadata[_layout.METADATA] = {**description, "part": part}
+            for ntype, placement in placements.items():
+                _write_nodes(writer, graph, ntype, placement, part)
+                bar.update(placement.size(part))
+
+        in_edges, cut_edges = torch.zeros(num_parts, dtype=torch.int64), 0
+        for etype in graph.canonical_etypes:
+            sizes, cut = _count_edges(graph, etype, placements, num_parts)
+            in_edges, cut_edges = in_edges + sizes["in"], cut_edges + cut
+            for direction, counts in sizes.items():
+                placement = placements[etype[2 if direction == "in" else 0]]
+                _write_edges(writers, graph, etype, direction, placement, counts, folder, bar)
+        _write_book(folder / _layout.BOOK, description, placements)
+
+    nodes = [sum(each.size(part) for each in placements.values()) for part in range(num_parts)]
+    return PartitionReport(tuple(nodes), tuple(in_edges.tolist()), cut_edges)
+
+
+def _open_source(source: Any) -> tuple[Graph, str]:
+    """The graph, and a name for its contents. Copies of one store get the same name."""
+    if isinstance(source, str | os.PathLike) and is_store(Path(source)):
+        store = open_store(source)
+        if _layout.METADATA in store.metadata:
+            raise ValueError(f"{source} is already a piece of a partition; give the whole graph.")
+        return store.graph(), store.fingerprint
+    graph = load(source) if isinstance(source, str | os.PathLike) else as_graph(source)
+    if graph.is_block:
+        raise TypeError("Expected a graph, got a block; partition the graph that it came from.")
+    return graph.cpu(), secrets.token_hex(16)
+
+
+def _describe(
+    graph: Graph, origin: str, num_parts: int, method: str, placements: Mapping[str, Placement]
+) -> dict[str, Any]:
+    identity = hashlib.sha256(json.dumps([origin, num_parts, method]).encode())
+    for placement in placements.values():
+        if isinstance(placement, TablePlacement):
+            identity.update(placement.owners.numpy())
+    return {
+        "version": _layout.VERSION,
+        "id": identity.hexdigest()[:32],
+        "num_parts": num_parts,
+        "method": method,
+        "nodes": [{"type": ntype, "count": graph.num_nodes(ntype)} for ntype in graph.ntypes],
+        "relations": [
+            {"type": etype, "count": graph.num_edges(etype), "fields": [*graph._edge_frame(etype)]}
+            for etype in graph.canonical_etypes
+        ],
+    }
+
+
+def _write_book(path: Path, description: dict[str, Any], placements: Mapping[str, Any]) -> None:
+    with StoreWriter(path) as writer:
+        writer.metadata[_layout.METADATA] = description
+        for ntype, placement in placements.items():
+            fields = {}
+            if description["method"] not in FORMULAS:
+                fields = {"owner": placement.owners, "row": placement.rows}
+            writer.add_nodes(ntype, placement.count, fields)
+
+
+def _write_nodes(
+    writer: StoreWriter, graph: Graph, ntype: str, placement: Placement, part: int
+) -> None:
+    size, fields = placement.size(part), {}
+    for name, table in graph._node_frame(ntype).items():
+        fields[name] = array = writer.reserve((size, *table.shape[1:]), table.dtype)
+        for start, stop in spans(size, _rows_per_chunk([array])):
+            array.write(start, table.index_select(0, placement.ids(part, start, stop)))
+    writer.add_nodes(ntype, size, fields)
+
+
+def _count_edges(
+    graph: Graph, etype: CanonicalEtype, placements: Mapping[str, Placement], num_parts: int
+) -> tuple[dict[str, torch.Tensor], int]:
+    """How many edges each part holds in each direction, and how many are cut."""
+    src, dst = graph._adjacency(etype).coo()
+    sizes = {direction: torch.zeros(num_parts, dtype=torch.int64) for direction in ("in", "out")}
+    cut = 0
+    for start, stop in spans(len(src), _rows_per_chunk([])):
+        senders, _ = placements[etype[0]].locate(src[start:stop])
+        receivers, _ = placements[etype[2]].locate(dst[start:stop])
+        sizes["in"] += torch.bincount(receivers, minlength=num_parts)
+        sizes["out"] += torch.bincount(senders, minlength=num_parts)
+        cut += int(torch.count_nonzero(senders != receivers))
+    return sizes, cut
+
+
+def _write_edges(
+    writers: Sequence[StoreWriter],
+    graph: Graph,
+    etype: CanonicalEtype,
+    direction: str,
+    placement: Placement,
+    counts: torch.Tensor,
+    scratch_folder: Path,
+    bar: Any,
+) -> None:
+    """Deal the edges, in order of id, to the owners of one end; then group each part's by row."""
+    adjacency, tables = graph._adjacency(etype), list(graph._edge_frame(etype).values())
+    owned, others = adjacency.coo()[:: -1 if direction == "in" else 1]
+    dtype = index_dtype(adjacency.num_src, adjacency.num_dst, adjacency.num_edges)
+    prefix = _layout.edges_name(graph.get_etype_id(etype), direction)
+
+    with tempfile.TemporaryFile(dir=scratch_folder) as scratch:
+        targets, offset = [], 0
+        for writer, count in zip(writers, counts.tolist()):
+            rows = StoredArray(scratch, offset, (count,), dtype)
+            ends = StoredArray(scratch, offset + rows.nbytes, (count,), dtype)
+            offset += 2 * rows.nbytes
+            fields = [writer.reserve((count, *table.shape[1:]), table.dtype) for table in tables]
+            targets.append([rows, ends, writer.reserve((count,), dtype), *fields])
+
+        written = [0] * len(writers)
+        for start, stop in spans(len(owned), _rows_per_chunk(targets[0])):
+            owners, local_rows = placement.locate(owned[start:stop])
+            columns = [local_rows, others[start:stop], torch.arange(start, stop)]
+            columns += [table[start:stop] for table in tables]
+            for part, positions in enumerate(group_by_owner(owners, len(writers))):
+                for array, column in zip(targets[part], columns):
+                    array.write(written[part], column.index_select(0, positions))
+                written[part] += len(positions)
+            bar.update(stop - start)
+
+        for part, (writer, (rows, ends, ids, *fields)) in enumerate(zip(writers, targets)):
+            arrays = {
+                "indptr": writer.reserve((placement.size(part) + 1,), dtype),
+                "indices": writer.reserve(rows.shape, dtype),
+                "eids": writer.reserve(rows.shape, dtype),
+            }
+            compress_on_disk(rows, ends, arrays, scratch_folder, bar.update)
+            arrays["ids"] = ids
+            arrays.update((_layout.field_name(index), array) for index, array in enumerate(fields))
+            for name, array in arrays.items():
+                writer.add_array(prefix + name, array)
+
+
+def _rows_per_chunk(arrays: Sequence[StoredArray]) -> int:
+    return max(1, CHUNK_BYTES // max([16, *(array.row_bytes for array in arrays)]))
+
+
+def _balance(sizes: Sequence[int]) -> float:
+    return max(sizes) * len(sizes) / sum(sizes) if sum(sizes) else 1.0
