@@ -1,0 +1,117 @@
+"""Reading a lane: the part of a row that a draw may take, and the edges at its positions."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from numba.np.unsafe.ndarray import to_fixed_tuple
+
+from dglsampler.backends._sampling import _columns as col
+from dglsampler.backends.cpu.sampling._primitives import (
+    first_above,
+    fold,
+    load32,
+    load64,
+    load_index,
+    prefetch,
+    routine,
+    store64,
+)
+
+_COLUMNS = col.COUNT
+
+
+@routine
+def read_lane(table: Any, number: int) -> Any:
+    """A lane as a tuple, which the compiler knows that no store can change."""
+    return to_fixed_tuple(table[number], _COLUMNS)
+
+
+@routine
+def find_window(lane: Any, entry: int) -> tuple[int, int, int, int]:
+    """Eligible positions (low, high), and the range of the excluded list that lies in them."""
+    row = load64(lane[col.ROWS], entry)
+    if row < 0 or row >= lane[col.NUM_ROWS]:
+        return 0, 0, 0, 0
+    low = load_index(lane[col.INDPTR], row, lane[col.WIDE])
+    high = load_index(lane[col.INDPTR], row + 1, lane[col.WIDE])
+    if lane[col.TIMES] and lane[col.LATEST]:
+        high = first_above(lane[col.TIMES], low, high, load64(lane[col.LATEST], entry))
+        if lane[col.EARLIEST]:
+            low = first_above(lane[col.TIMES], low, high, load64(lane[col.EARLIEST], entry) - 1)
+    first = last = 0
+    if lane[col.NUM_EXCLUDED] and low < high:
+        first = last = first_above(lane[col.EXCLUDED], 0, lane[col.NUM_EXCLUDED], low - 1)
+        if first < lane[col.NUM_EXCLUDED] and load64(lane[col.EXCLUDED], first) < high:
+            last = first_above(lane[col.EXCLUDED], first, lane[col.NUM_EXCLUDED], high - 1)
+    return low, high, first, last
+
+
+@routine
+def position_of(lane: Any, rank: int, low: int, first: int, last: int) -> int:
+    """Where the window's eligible edge of this rank is."""
+    unshifted = low + rank - first
+    while first < last:
+        middle = (first + last) >> 1
+        if load64(lane[col.EXCLUDED], middle) - middle > unshifted:
+            last = middle
+        else:
+            first = middle + 1
+    return unshifted + first
+
+
+@routine
+def is_excluded(lane: Any, position: int, first: int, last: int) -> bool:
+    entry = first_above(lane[col.EXCLUDED], first, last, position - 1)
+    return entry < last and load64(lane[col.EXCLUDED], entry) == position
+
+
+@routine
+def row_key(lane: Any, entry: int) -> Any:
+    return fold(fold(lane[col.KEY], lane[col.STREAM]), load64(lane[col.COUNTERS], entry))
+
+
+@routine
+def share_of(lane: Any, pointers: int, begin: int, end: int) -> tuple[int, int]:
+    """The lane's frontier entries whose first edges fall in this range of all the output."""
+    return _entry_at(lane, pointers, begin), _entry_at(lane, pointers, end)
+
+
+@routine
+def _entry_at(lane: Any, pointers: int, edge: int) -> int:
+    low, high = 0, lane[col.SIZE]
+    while low < high:
+        middle = (low + high) >> 1
+        if lane[col.FIRST_EDGE] + load32(pointers, middle) < edge:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@routine
+def prefetch_row(lane: Any, entry: int) -> None:
+    if entry < lane[col.SIZE]:
+        prefetch(lane[col.INDPTR] + (load64(lane[col.ROWS], entry) << (2 + lane[col.WIDE])))
+
+
+@routine
+def prefetch_edge(lane: Any, position: int) -> None:
+    offset = position << (2 + lane[col.WIDE])
+    prefetch(lane[col.INDICES] + offset)
+    if lane[col.EIDS]:
+        prefetch(lane[col.EIDS] + offset)
+
+
+@routine
+def edge_id(lane: Any, position: int) -> int:
+    return load_index(lane[col.EIDS], position, lane[col.WIDE]) if lane[col.EIDS] else position
+
+
+@routine
+def read_edges(lane: Any, neighbors: int, eids: int, begin: int, end: int) -> None:
+    """Turn the positions waiting in `eids` into neighbours and edge ids."""
+    for slot in range(begin, end):
+        position = load64(eids, slot)
+        store64(neighbors, slot, load_index(lane[col.INDICES], position, lane[col.WIDE]))
+        store64(eids, slot, edge_id(lane, position))

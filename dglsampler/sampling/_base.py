@@ -1,0 +1,255 @@
+"""What the samplers share: options, random keys, and the shape of a result."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import itertools
+import math
+import numbers
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import torch
+
+from dglsampler.backends._sampling._random import fold_ints
+from dglsampler.interop import is_dgl_graph
+from dglsampler.interop._blocks import mark_for_prefetch
+from dglsampler.sampling._assemble import input_nodes, make_block
+from dglsampler.sampling._batch import Batch, Request
+from dglsampler.sampling._layers import Layer, Nodes, distinct_nodes
+from dglsampler.sampling._plan import Draw, HopPlan
+from dglsampler.sampling._seeds import Seeds, parse_edge_ids
+from dglsampler.sampling._source import open_graph
+from dglsampler.sampling._subgraph import induce, induced_draws
+from dglsampler.sampling.spec._relations import Hop, Schema
+
+FieldNames = Sequence[str] | Mapping[Any, Sequence[str]] | None
+_GIVEN_BATCH, _COUNTED_CALL = range(2)
+_KEPT_SCHEMAS = 16
+_Plans = TypeVar("_Plans")
+
+
+class GraphShape(NamedTuple):
+    """All that a sampler's plans depend on: the types, and which have the fields that it reads."""
+
+    schema: Schema
+    fields: frozenset[tuple[Any, str]]
+
+    def field(self, owner: Any, name: str | None) -> str | None:
+        """`name`, if the node type or relation has such a field."""
+        return name if (owner, name) in self.fields else None
+
+    def require(self, name: str | None, owners: Sequence[Any], argument: str, kind: str) -> None:
+        if name is not None and not any(self.field(owner, name) for owner in owners):
+            raise KeyError(
+                f"Expected the {kind} field {name!r} that {argument}= names, but the graph has "
+                f"none. Set it, as in g.{kind[0]}data[{name!r}] = values."
+            )
+
+
+class Sampler(Generic[_Plans]):
+    """Safe to call from several threads. It keeps nothing of the graphs that it is given."""
+
+    def __init__(
+        self,
+        *,
+        seed: int | None,
+        mask: str | None,
+        edge_time: str | None,
+        node_time: str | None,
+        time_window: float | None,
+        inclusive: bool,
+        disjoint: bool,
+        induced: bool,
+        prefetch: tuple[FieldNames, FieldNames, FieldNames],
+        output_device: torch.device | str | None,
+    ) -> None:
+        for argument, name in (("mask", mask), ("edge_time", edge_time), ("node_time", node_time)):
+            check_field_name(name, argument)
+        self._is_timed = edge_time is not None or node_time is not None
+        if time_window is not None and not self._is_timed:
+            raise ValueError("Expected edge_time= or node_time= beside time_window=, got neither.")
+        if time_window is not None and not (
+            isinstance(time_window, numbers.Real) and time_window >= 0
+        ):
+            raise ValueError(f"Expected a time_window of 0 or more, got {time_window!r}.")
+        self.seed = int(torch.randint(2**62, ())) if seed is None else _integer(seed, "seed")
+        self.prefetch_node_feats, self.prefetch_labels, self.prefetch_edge_feats = (
+            fields or [] for fields in prefetch
+        )
+        self.output_device = output_device
+        self._mask, self._edge_time, self._node_time = mask, edge_time, node_time
+        self._time_window = None if time_window == math.inf else time_window
+        self._inclusive = inclusive
+        self._disjoint = disjoint or self._is_timed
+        self._induced = induced
+        self._start(0)
+
+    def prepare(self, g: Any) -> None:
+        """Build the indexes that sampling `g` needs, so that forked workers share one copy."""
+        graph, source = open_graph(g)
+        plans, induced = self._plans_for(graph)
+        for plan in [*self._hop_plans(plans), *([induced] if induced else [])]:
+            source.prepare(plan)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_calls": self._next_call, "_plans": None, "_unread": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._start(state["_calls"])
+
+    def _start(self, calls: int) -> None:
+        self._calls, self._next_call = itertools.count(calls), calls
+        self._plans: dict[Any, tuple[_Plans, HopPlan | None]] = {}
+        self._unread: collections.deque[Callable[[], bool]] = collections.deque()
+
+    def _make_plans(self, shape: GraphShape) -> _Plans:
+        raise NotImplementedError
+
+    def _hop_plans(self, plans: _Plans) -> Sequence[HopPlan]:
+        raise NotImplementedError
+
+    def _weight_names(self) -> Sequence[str | None]:
+        raise NotImplementedError
+
+    def _settings(self) -> Any:
+        """The options that a user can change after construction and that the plans depend on."""
+        return None
+
+    def _plans_for(self, graph: Any) -> tuple[_Plans, HopPlan | None]:
+        schema, fields = Schema.of(graph), set[tuple[Any, str]]()
+        for name in (*self._weight_names(), self._mask, self._edge_time):
+            if name is not None:
+                etypes = schema.canonical_etypes
+                fields.update((etype, name) for etype in etypes if name in graph._edge_frame(etype))
+        if (name := self._node_time) is not None:
+            fields.update((n, name) for n in schema.ntypes if name in graph._node_frame(n))
+        shape = GraphShape(schema, frozenset(fields))
+        key = (shape, self._settings())
+        plans = self._plans.get(key)
+        if plans is None:
+            shape.require(self._mask, schema.canonical_etypes, "mask", "edge")
+            shape.require(self._edge_time, schema.canonical_etypes, "edge_time", "edge")
+            shape.require(self._node_time, schema.ntypes, "node_time", "node")
+            induced = self._hop_plan(shape, induced_draws(schema)) if self._induced else None
+            if len(self._plans) >= _KEPT_SCHEMAS:
+                self._plans.clear()
+            plans = self._plans[key] = self._make_plans(shape), induced
+        return plans
+
+    def _hop_plan(self, shape: GraphShape, draws: Sequence[Draw]) -> HopPlan:
+        """A hop of `draws` under the sampler's mask and times."""
+        restricted = (
+            dataclasses.replace(
+                draw,
+                mask=shape.field(draw.hop.etype, self._mask),
+                edge_time=shape.field(draw.hop.etype, self._edge_time),
+                node_time=shape.field(draw.hop.reached_ntype, self._node_time),
+            )
+            for draw in draws
+        )
+        return HopPlan(restricted, self._time_window, self._inclusive)
+
+    def _request(
+        self, opened: Any, seeds: Seeds, exclude_eids: Any, seed_time: Any, batch: int | None
+    ) -> Request:
+        self._raise_unread_errors()
+        graph, source = opened
+        excluded, times = parse_edge_ids(graph, exclude_eids), self._times(graph, seeds, seed_time)
+        return Request(graph, source, seeds, self._key(batch), excluded, self._disjoint, times)
+
+    def _times(self, graph: Any, seeds: Seeds, seed_time: Any) -> Nodes | str | None:
+        if seed_time is not None:
+            if not self._is_timed:
+                raise ValueError(
+                    "Got seed_time, but the sampler knows of no times to compare it with. "
+                    "Make it with edge_time= or node_time=."
+                )
+            return seeds.parse_times(seed_time)
+        if self._is_timed:
+            for ntype, ids in seeds.nodes.items():
+                if len(ids) and self._node_time not in graph._node_frame(ntype):
+                    raise ValueError(
+                        f"Expected a time for each {ntype!r} seed. Pass seed_time= (math.inf for "
+                        "no limit), or give those nodes the field that node_time= names."
+                    )
+        return self._node_time
+
+    def _key(self, batch: int | None) -> int:
+        if batch is not None:
+            return fold_ints(self.seed, _GIVEN_BATCH, _integer(batch, "batch"))
+        call = next(self._calls)
+        self._next_call = call + 1
+        # Each worker of each epoch starts from a copy of this counter, but has its own seed.
+        worker = torch.utils.data.get_worker_info()
+        return fold_ints(self.seed, _COUNTED_CALL, call, -1 if worker is None else worker.seed)
+
+    def _defer_errors(self, batch: Batch) -> None:
+        if (poll := batch.readback.defer()) is not None:
+            self._unread.append(poll)
+
+    def _raise_unread_errors(self) -> None:
+        while True:
+            try:
+                poll = self._unread.popleft()
+            except IndexError:
+                return
+            if not poll():
+                self._unread.appendleft(poll)
+                return
+
+    def _blocks_result(
+        self, g: Any, batch: Batch, seeds: Seeds, relations: Sequence[Hop], layers: Sequence[Layer]
+    ) -> tuple[Any, Any, Any]:
+        blocks = [make_block(g, batch, relations, layer) for layer in reversed(layers)]
+        if blocks and is_dgl_graph(g):
+            mark_for_prefetch(blocks[0], "src", self.prefetch_node_feats or None)
+            mark_for_prefetch(blocks[-1], "dst", self.prefetch_labels or None)
+            for block in blocks:
+                mark_for_prefetch(block, "edge", self.prefetch_edge_feats or None)
+        inputs = input_nodes(batch, layers[-1].src if layers else batch.seeds)
+        return self._delivered((inputs, seeds.as_output(batch.graph), blocks))
+
+    def _induced_result(
+        self,
+        g: Any,
+        batch: Batch,
+        seeds: Seeds,
+        plan: HopPlan,
+        reached: Mapping[str, Sequence[torch.Tensor]],
+    ) -> tuple[Any, Any, Any]:
+        members, roots = distinct_nodes(batch, reached)
+        subgraph = induce(g, batch, plan, members, {ntype: roots[ntype] for ntype in seeds.nodes})
+        if is_dgl_graph(g):
+            mark_for_prefetch(subgraph, "node", self.prefetch_node_feats or None)
+            mark_for_prefetch(subgraph, "node", self.prefetch_labels or None)
+            mark_for_prefetch(subgraph, "edge", self.prefetch_edge_feats or None)
+        inputs = input_nodes(batch, members)
+        return self._delivered((inputs, seeds.as_output(batch.graph), subgraph))
+
+    def _delivered(self, result: Any) -> Any:
+        if self.output_device is None:
+            return result
+        if isinstance(result, dict):
+            return {key: self._delivered(part) for key, part in result.items()}
+        if isinstance(result, list | tuple):
+            return type(result)(map(self._delivered, result))
+        return result.to(self.output_device)
+
+
+def check_field_name(name: object, argument: str) -> None:
+    if name is not None and not isinstance(name, str):
+        raise TypeError(
+            f"Expected {argument}= to be the name of a field, got {type(name).__name__}. "
+            "Store the tensor on the graph, and pass its name."
+        )
+
+
+def _integer(value: Any, argument: str) -> int:
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise TypeError(f"Expected an integer for {argument}=, got {value!r}.") from None

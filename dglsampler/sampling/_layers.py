@@ -1,0 +1,125 @@
+"""Layers of blocks: each is a hop from the sources of the one before, with its nodes numbered."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+import torch
+
+from dglsampler.backends._sampling._lanes import Drawn, split
+from dglsampler.graph._schema import CanonicalEtype
+from dglsampler.sampling._batch import Batch
+from dglsampler.sampling._plan import HopPlan
+
+Nodes = dict[str, torch.Tensor]
+Edges = tuple[torch.Tensor, torch.Tensor, torch.Tensor | None]
+"""Column pointers, local sources, and the parent's edge ids where they are known."""
+Expand = Callable[[HopPlan, Sequence[tuple[str, torch.Tensor]]], Drawn]
+
+
+class Layer(NamedTuple):
+    """A block or a graph as ids. Every node type is present; a relation left out is empty."""
+
+    src: Nodes
+    dst: Nodes
+    edges: dict[CanonicalEtype, Edges]
+    src_masks: Nodes | None = None
+    """With static sizes, which sources are real. The destinations are a prefix of them."""
+    edge_masks: dict[CanonicalEtype, torch.Tensor] | None = None
+
+
+class QueuedHop(NamedTuple):
+    """A hop whose arrays may be padded. The slices locate their real sizes in the readback."""
+
+    plan: HopPlan
+    indptr: torch.Tensor
+    eids: torch.Tensor
+    local: list[torch.Tensor]
+    """One for each of the plan's runs."""
+    reached: Nodes
+    """All sources of the types that the hop reached."""
+    pointer_sizes: list[int]
+    edge_sizes: list[int]
+    edge_totals: slice | None
+    node_totals: dict[str, slice]
+
+    def clone(self) -> QueuedHop:
+        return self._replace(
+            indptr=self.indptr.clone(),
+            eids=self.eids.clone(),
+            local=[local.clone() for local in self.local],
+            reached={ntype: nodes.clone() for ntype, nodes in self.reached.items()},
+        )
+
+
+def queue_hops(
+    batch: Batch, plans: Sequence[HopPlan], seeds: Nodes, expand: Expand
+) -> list[QueuedHop]:
+    """Hop outwards from `seeds`. A plan's frontiers are the graph's node types, in order."""
+    nodes, hops = dict(seeds), []
+    for plan in plans:
+        drawn = expand(plan, list(nodes.items()))
+        run_sizes = [sum(drawn.edge_sizes[lanes]) for _, lanes in plan.runs]
+        local, reached, node_totals = [], {}, {}
+        for (ntype, _), neighbors in zip(plan.runs, split(drawn.neighbors, run_sizes)):
+            if neighbors.shape[0] == 0:
+                local.append(drawn.indptr.new_empty(0))
+                continue
+            relabelled = batch.relabel(ntype, nodes[ntype], neighbors)
+            local.append(relabelled.local)
+            reached[ntype] = nodes[ntype] = relabelled.nodes
+            if relabelled.total is not None:
+                node_totals[ntype] = batch.readback.request(relabelled.total)
+        edge_totals = None if drawn.totals is None else batch.readback.request(drawn.totals)
+        sizes = (drawn.pointer_sizes, drawn.edge_sizes, edge_totals, node_totals)
+        hops.append(QueuedHop(plan, drawn.indptr, drawn.eids, local, reached, *sizes))
+    return hops
+
+
+def settle(hops: Sequence[QueuedHop], seeds: Nodes, numbers: list[int]) -> list[Layer]:
+    """Cut queued hops to the sizes that were read back. The layer at the seeds comes first."""
+    layers, dst = [], seeds
+    for hop in hops:
+        src = {**dst, **hop.reached}
+        for ntype, where in hop.node_totals.items():
+            src[ntype] = src[ntype][: numbers[where.start]]
+        layers.append(Layer(src, dst, _settle_edges(hop, dst, numbers)))
+        dst = src
+    return layers
+
+
+def _settle_edges(
+    hop: QueuedHop, dst: Mapping[str, torch.Tensor], numbers: list[int]
+) -> dict[CanonicalEtype, Edges]:
+    etypes = hop.plan.block_etypes
+    pointers, eids = split(hop.indptr, hop.pointer_sizes), split(hop.eids, hop.edge_sizes)
+    indices: list[torch.Tensor] = []
+    for (_, lanes), local in zip(hop.plan.runs, hop.local):
+        indices += split(local, hop.edge_sizes[lanes])
+    if hop.edge_totals is not None:
+        totals = numbers[hop.edge_totals]
+        indices = [array[:total] for array, total in zip(indices, totals)]
+        eids = [array[:total] for array, total in zip(eids, totals)]
+    sizes = {ntype: nodes.shape[0] + 1 for ntype, nodes in dst.items()}
+    pointers = [
+        array if size == sizes[etype[2]] else array[: sizes[etype[2]]]
+        for array, size, etype in zip(pointers, hop.pointer_sizes, etypes)
+    ]
+    return dict(zip(etypes, zip(pointers, indices, eids)))
+
+
+def distinct_nodes(
+    batch: Batch, parts: Mapping[str, Sequence[torch.Tensor]]
+) -> tuple[Nodes, Nodes]:
+    """The seeds and then `parts`, each node once, and the seeds' positions among them."""
+    nodes, roots, totals = {}, {}, {}
+    for ntype, seeds in batch.seeds.items():
+        nodes[ntype], local, total = batch.distinct(ntype, [seeds, *parts.get(ntype, ())])
+        roots[ntype] = local[: len(seeds)].clone()
+        if total is not None:
+            totals[ntype] = batch.readback.request(total)
+    numbers = batch.readback.fetch()
+    for ntype, where in totals.items():
+        nodes[ntype] = nodes[ntype][: numbers[where.start]]
+    return nodes, roots

@@ -1,0 +1,244 @@
+"""Dense trees of sampled nodes."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import torch
+
+from dglsampler.graph._ids import NID, as_ids, id_tensor
+from dglsampler.sampling import _tree_layers
+from dglsampler.sampling._assemble import MASK, SEED, make_block, make_graph
+from dglsampler.sampling._batch import Batch, Request
+from dglsampler.sampling._seeds import Seeds
+from dglsampler.sampling._source import open_graph
+from dglsampler.sampling.spec._relations import Hop, Schema, check_edge_dir, relation_name
+
+NodeFeaturesFn = Callable[[str, torch.Tensor], Mapping[str, torch.Tensor]]
+
+
+class TypedWalkTree:
+    """Nodes of one type, and under each of them the nodes that further steps reached.
+
+    `nodes` has shape (B,) at the root, (B, f1) a step down, then (B, f1, f2). `valid_mask` is False
+    for slots that hold no node; a sampler puts 0 there in `nodes` and `eids`. `next_steps` lists
+    (relation name, child). Trees come from `WalkTreeSampler.walk_tree`, or are built with
+    `add_step`, which needs `graph` only if the tree is to become blocks or a graph.
+    """
+
+    def __init__(
+        self,
+        nodes: Any,
+        graph: Any = None,
+        valid_mask: Any = None,
+        *,
+        node_set_name: str | None = None,
+        edge_dir: str = "in",
+    ) -> None:
+        self._parent_graph = graph
+        self._edge_dir = check_edge_dir(edge_dir)
+        self._disjoint = self._static_sizes = False
+        self._hop: Hop | None = None
+        if graph is not None:
+            node_set_name = Schema.of(graph).node_type(node_set_name)
+        self.node_set_name = node_set_name
+        self.nodes, self.valid_mask = self._checked(nodes, valid_mask, node_set_name)
+        self.eids: torch.Tensor | None = None
+        self.next_steps: list[tuple[str, TypedWalkTree]] = []
+
+    def add_step(
+        self,
+        edge_set_name: Any,
+        nodes: Any,
+        valid_mask: Any = None,
+        propagate_validation: bool = True,
+        *,
+        eids: Any = None,
+    ) -> TypedWalkTree:
+        """Add and return a child, whose `nodes` have this tree's shape and one more axis.
+
+        With `propagate_validation`, slots under a masked node are masked too. Without `eids`,
+        edges are told apart by their ends, and carry no ids or fields into blocks.
+        """
+        name, graph, hop = relation_name(edge_set_name), self._parent_graph, None
+        if graph is not None:
+            hop = Schema.of(graph).hop(name, self.node_set_name, self._edge_dir)
+        shape = torch.as_tensor(nodes).shape
+        if not shape or shape[:-1] != self.nodes.shape:
+            raise ValueError(
+                f"Expected nodes of shape {(*self.nodes.shape, 'fanout')}, got {tuple(shape)}."
+            )
+        inherited = self.valid_mask[..., None] if propagate_validation else None
+        reached = None if hop is None else hop.reached_ntype
+        nodes, valid = self._checked(nodes, valid_mask, reached, inherited)
+        if eids is not None:
+            eids = _same_shape(eids, nodes, "eids")
+            eids = id_tensor(eids.reshape(-1), "edge").view(shape)
+            if hop is not None:
+                as_ids(eids[valid], graph.num_edges(hop.etype), f"{name!r} edge", nodes.device)
+        return self._attach(name, hop, nodes, valid, eids)
+
+    def get_edge_lists(self) -> dict[str, torch.Tensor]:
+        """For each relation name, a (2, E) tensor: the source and destination of each valid slot.
+
+        Edges point as the named relation does. Where relations share a name, the keys are
+        "source type:name:destination type".
+        """
+        lists: dict[tuple[str, ...], list[torch.Tensor]] = {}
+        for parent, name, child in self._steps():
+            valid = child.valid_mask & parent.valid_mask[..., None]
+            ends = [child.nodes[valid], parent.nodes[..., None].expand_as(valid)[valid]]
+            etype = ("", name, "") if child._hop is None else child._hop.block_etype
+            order = 1 if self._edge_dir == "in" else -1
+            lists.setdefault(etype[::order], []).append(torch.stack(ends[::order]))
+        names = [name for _, name, _ in lists]
+        return {
+            etype[1] if names.count(etype[1]) == 1 else ":".join(etype): torch.cat(parts, dim=1)
+            for etype, parts in lists.items()
+        }
+
+    def to_blocks(
+        self, num_layers: int | None = None, *, static_sizes: bool | None = None
+    ) -> list[Any]:
+        """Blocks over the tree's valid edges, as many as it is deep unless `num_layers` is given.
+
+        `static_sizes` makes each position a node of its own; by default it is the sampler's.
+        """
+        batch = self._batch()
+        count = self._depth() if num_layers is None else num_layers
+        if count < 0:
+            raise ValueError(f"Expected num_layers of 0 or more, got {count}.")
+        static = self._static_sizes if static_sizes is None else static_sizes
+        make_layers = _tree_layers.static_layers if static else _tree_layers.merged_layers
+        layers, relations = make_layers(batch, self, count), self._relations(batch)
+        return [make_block(self._parent_graph, batch, relations, layer) for layer in layers[::-1]]
+
+    def to_graph(
+        self,
+        node_features_fn: NodeFeaturesFn | None = None,
+        static_sizes: bool | None = None,
+        *,
+        label_field: str | None = "label",
+    ) -> Any:
+        """The sampled subgraph, with edges pointing to the seeds and their positions in `.roots`.
+
+        Nodes inherit the parent's fields, or else get `node_features_fn(node type, ids)`. Only the
+        seeds keep their `label_field`: other nodes have -1 there, or 0 if its type is unsigned.
+        """
+        batch, ntype = self._batch(), str(self.node_set_name)
+        static = self._static_sizes if static_sizes is None else static_sizes
+        make_layer = _tree_layers.static_graph if static else _tree_layers.merged_graph
+        layer, roots = make_layer(batch, self)
+        graph = make_graph(self._parent_graph, batch, self._relations(batch), layer, {ntype: roots})
+        for name in graph.ntypes:
+            fields = graph.nodes[name].data
+            if node_features_fn is not None:
+                features = node_features_fn(name, fields[NID])
+                for inherited in set(fields) - {NID, MASK, SEED}:
+                    del fields[inherited]
+                fields.update(features)
+            if label_field in fields:
+                seeds = graph.roots[ntype][: len(roots) if name == ntype else 0]
+                fields[label_field] = _only_rows(fields[label_field], seeds)
+        return graph
+
+    def draw(self, seed: int = 0, max_children: int = 5) -> Any:
+        """A picture, for notebooks, of the walk from the seed at this position."""
+        from dglsampler.graph._display import Drawing, tree_svg
+
+        return Drawing(tree_svg(self, seed, max_children))
+
+    def _repr_svg_(self) -> str:
+        from dglsampler.graph._display import tree_svg
+
+        return tree_svg(self)
+
+    def __repr__(self) -> str:
+        return "\n".join(self._lines("TypedWalkTree"))
+
+    def _lines(self, title: str) -> Iterator[str]:
+        yield f"{title}: {self.node_set_name or 'nodes'} {tuple(self.nodes.shape)}"
+        for name, child in self.next_steps:
+            yield from (f"  {line}" for line in child._lines(name))
+
+    @classmethod
+    def _sampled_root(
+        cls, graph: Any, batch: Batch, ntype: str, shape: torch.Size, edge_dir: str
+    ) -> TypedWalkTree:
+        root = cls([], node_set_name=ntype, edge_dir=edge_dir)
+        root._parent_graph, root._disjoint = graph, batch.disjoint
+        root.nodes = batch.original(ntype, batch.seeds[ntype])[0].view(shape).to(batch.graph.idtype)
+        root.valid_mask = torch.ones(shape, dtype=torch.bool, device=batch.device)
+        return root
+
+    def _attach(
+        self,
+        name: str,
+        hop: Hop | None,
+        nodes: torch.Tensor,
+        valid: torch.Tensor,
+        eids: torch.Tensor | None,
+    ) -> TypedWalkTree:
+        child = copy.copy(self)
+        child.nodes, child.valid_mask, child.eids, child.next_steps = nodes, valid, eids, []
+        child._hop, child.node_set_name = hop, None if hop is None else hop.reached_ntype
+        self.next_steps.append((name, child))
+        return child
+
+    def _checked(
+        self, nodes: Any, mask: Any, ntype: str | None, inherited: torch.Tensor | None = None
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        graph = self._parent_graph
+        nodes = torch.as_tensor(nodes, device=None if graph is None else graph.device)
+        nodes = id_tensor(nodes.reshape(-1), "node").view(nodes.shape)
+        valid = torch.ones_like(nodes) if mask is None else _same_shape(mask, nodes, "valid_mask")
+        valid = valid.bool() if inherited is None else valid.bool() & inherited
+        if graph is not None:
+            as_ids(nodes[valid], graph.num_nodes(ntype), f"{ntype!r} node", nodes.device)
+        return nodes, valid
+
+    def _flat_ids(self) -> torch.Tensor:
+        """The batch's ids for the slots, -1 where masked."""
+        ids = self.nodes.long()
+        if self._disjoint:
+            copies = torch.arange(len(ids), device=ids.device).view(-1, *[1] * (ids.dim() - 1))
+            ids = ids + copies * self._parent_graph.num_nodes(self.node_set_name)
+        return ids.masked_fill(~self.valid_mask, -1).reshape(-1)
+
+    def _steps(self) -> Iterator[tuple[TypedWalkTree, str, TypedWalkTree]]:
+        for name, child in self.next_steps:
+            yield self, name, child
+            yield from child._steps()
+
+    def _depth(self) -> int:
+        return max((1 + child._depth() for _, child in self.next_steps), default=0)
+
+    def _batch(self) -> Batch:
+        if self._parent_graph is None:
+            raise ValueError("Expected a tree that knows its graph: TypedWalkTree(nodes, graph).")
+        graph, source = open_graph(self._parent_graph)
+        batch = Batch(Request(graph, source, Seeds({}, True), disjoint=self._disjoint))
+        batch.copies = len(self.nodes) if self._disjoint else 1
+        batch.seeds[str(self.node_set_name)] = self._flat_ids()
+        return batch
+
+    def _relations(self, batch: Batch) -> list[Hop]:
+        walked = [child._hop for _, _, child in self._steps() if child._hop is not None]
+        return _tree_layers.block_relations(Schema.of(batch.graph), self._edge_dir, walked)
+
+
+def _same_shape(values: Any, nodes: torch.Tensor, argument: str) -> torch.Tensor:
+    tensor = torch.as_tensor(values, device=nodes.device)
+    if tensor.shape != nodes.shape:
+        raise ValueError(
+            f"Expected {argument} of the nodes' shape, {tuple(nodes.shape)}, "
+            f"got {tuple(tensor.shape)}."
+        )
+    return tensor
+
+
+def _only_rows(labels: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
+    hidden = torch.full_like(labels, -1 if labels.dtype.is_signed else 0)
+    return hidden.index_copy_(0, rows, labels.index_select(0, rows))

@@ -1,0 +1,99 @@
+"""The sampled subgraph: the union of a walk's draws, from which its blocks are cut."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+
+from dglsampler.backends._sampling._index import EdgeIndex
+from dglsampler.backends._sampling._lanes import (
+    Drawn,
+    Lane,
+    LaneInputs,
+    Lanes,
+    Rows,
+    concat,
+    split,
+)
+from dglsampler.backends._structure import Compressed
+from dglsampler.sampling._batch import Batch
+from dglsampler.sampling._layers import Nodes, QueuedHop, queue_hops
+from dglsampler.sampling._plan import Draw, HopPlan
+from dglsampler.sampling.spec._relations import Hop
+
+
+class StepEdges(NamedTuple):
+    """One draw for each of `nodes`. A node, neighbour or edge id of -1 stands for nothing."""
+
+    hop: Hop
+    nodes: torch.Tensor
+    indptr: torch.Tensor
+    neighbors: torch.Tensor
+    identities: torch.Tensor
+    """What tells a node's edges apart: their ids where those are known."""
+    fanout: int | None = None
+    """The most edges that the step gives any node, if that is known."""
+
+
+class SampledSubgraph:
+    """Rows for the nodes that were expanded, holding the batch's ids of their neighbours."""
+
+    def __init__(self, batch: Batch, steps: Sequence[StepEdges]) -> None:
+        self._batch = batch
+        self._expanded: Nodes = {}
+        by_hop: dict[Hop, list[tuple[StepEdges, torch.Tensor]]] = {}
+        for ntype in dict.fromkeys(step.hop.expanded_ntype for step in steps):
+            group = [step for step in steps if step.hop.expanded_ntype == ntype]
+            self._expanded[ntype], local, _ = batch.distinct(ntype, [step.nodes for step in group])
+            for step, rows in zip(group, split(local, [len(step.nodes) for step in group])):
+                by_hop.setdefault(step.hop, []).append((step, rows))
+
+        hops = sorted(by_hop, key=lambda hop: hop.block_etype)
+        frontiers = [list(self._expanded).index(hop.expanded_ntype) for hop in hops]
+        indexes = [self._merge(by_hop[hop]) for hop in hops]
+        self._plan = HopPlan(map(Draw, hops, frontiers))
+        self._lanes = Lanes([Lane(*lane, 0) for lane in zip(indexes, frontiers)], batch.device)
+        self._capacities = self._bound_edges(indexes, [by_hop[hop] for hop in hops])
+
+    def queue_hops(self, seeds: Nodes, count: int) -> list[QueuedHop]:
+        """`count` hops that take every edge."""
+        return queue_hops(self._batch, [self._plan] * count, seeds, self._expand)
+
+    def _expand(self, plan: HopPlan, frontiers: Sequence[tuple[str, torch.Tensor]]) -> Drawn:
+        nodes, rows = dict(frontiers), []
+        for ntype, expanded in self._expanded.items():
+            # A node that was never expanded is numbered past the last row, so it has no edges.
+            local = self._batch.relabel(ntype, expanded, nodes[ntype]).local.long()
+            rows.append(Rows(local, local))
+        return self._batch.engine.draw(self._lanes, LaneInputs(rows, {}, self._capacities), 0)
+
+    def _merge(self, group: Sequence[tuple[StepEdges, torch.Tensor]]) -> EdgeIndex:
+        device, steps = self._batch.device, [step for step, _ in group]
+        starts, total = [], 0
+        for step in steps:
+            if len(step.nodes):
+                starts.append(step.indptr[:-1].long() + total)
+                total += len(step.neighbors)
+        indptr = torch.cat([*starts, torch.full((1,), total, device=device)])
+        steps = [step for step in steps if len(step.nodes)]
+        rows = concat([rows for _, rows in group], device)
+        identities = concat([step.identities for step in steps], device)
+        neighbors = concat([step.neighbors for step in steps], device)
+        num_rows = len(self._expanded[group[0][0].hop.expanded_ntype])
+        pointers, kept = self._batch.engine.merge_draws(rows, indptr, identities, num_rows)
+        merged = (array.index_select(0, kept) for array in (neighbors, identities))
+        return EdgeIndex(Compressed(pointers, *merged), len(kept))
+
+    def _bound_edges(
+        self, indexes: Sequence[EdgeIndex], groups: Sequence[list[tuple[StepEdges, torch.Tensor]]]
+    ) -> list[int] | None:
+        """A block holds each row once, and once more for each time that a seed is repeated."""
+        bounds = []
+        for index, group in zip(indexes, groups):
+            if any(step.fanout is None for step, _ in group):
+                return None
+            seeds = self._batch.seeds[group[0][0].hop.expanded_ntype]
+            bounds.append(index.num_edges + len(seeds) * sum(step.fanout or 0 for step, _ in group))
+        return bounds
