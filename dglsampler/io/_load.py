@@ -2,27 +2,21 @@
 
 from __future__ import annotations
 
-import errno
 import os
 from pathlib import Path
 from typing import Any
 
 from dglsampler.graph._graph import Graph
 from dglsampler.interop import as_graph
-from dglsampler.io._atomic import PathLike
+from dglsampler.io._atomic import PathLike, existing
 from dglsampler.io._npz import read_npz
 from dglsampler.io._store_reader import open_store
 from dglsampler.io._store_writer import StoreWriter, is_store
-
-
-def existing(path: PathLike) -> Path:
-    if not os.path.exists(path):
-        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), os.fspath(path))
-    return Path(path)
+from dglsampler.io._tables._api import ogb_raw_folder, read_ogb, read_tables
 
 
 def load(path: PathLike, *, random_access: bool = False) -> Graph:
-    """Open a store, an .npz archive, or anything that `read_tables` reads with no options.
+    """Open a store, an .npz archive, or what `read_tables` or `read_ogb` reads with no options.
 
     A store is mapped, not read, so opening takes the same short time at any size. Set
     ``random_access`` when its fields are larger than memory: reading a row then no longer
@@ -31,7 +25,9 @@ def load(path: PathLike, *, random_access: bool = False) -> Graph:
     path = existing(path)
     if is_store(path):
         return open_store(path, random_access).graph()
-    return read_npz(path)
+    if path.suffix.lower() == ".npz":
+        return read_npz(path)
+    return read_ogb(path) if ogb_raw_folder(path) else read_tables(path)
 
 
 def save(graph: Any, path: PathLike, *, progress: bool = False) -> None:

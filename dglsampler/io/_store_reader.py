@@ -70,7 +70,7 @@ class Store:
             if size != expected:
                 raise damaged(folder, f"{self.data_path.name} has {size} bytes, not {expected}")
             self._bytes: Any = _map(file) if size else b""
-        if random_access and hasattr(mmap, "MADV_RANDOM"):
+        if random_access and isinstance(self._bytes, mmap.mmap) and sys.platform != "win32":
             for _, field in fields_in(manifest):
                 if nbytes(field):
                     start = field["offset"] - field["offset"] % mmap.PAGESIZE

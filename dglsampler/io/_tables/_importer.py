@@ -1,0 +1,139 @@
+"""Node and edge tables to a graph. Only the ids of the nodes are ever held whole."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from fnmatch import fnmatchcase
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+import torch
+
+from dglsampler.backends._structure import index_dtype
+from dglsampler.io._tables._cells import is_text, reject, shown, to_numpy
+from dglsampler.io._tables._index import IdCollector, IdIndex, joined
+from dglsampler.io._tables._options import BadCell, EdgeTable, NodeTable, Options, TableError
+from dglsampler.io._tables._table import Table
+
+
+def import_tables(specs: Sequence[NodeTable | EdgeTable], options: Options, sink: Any) -> None:
+    """Read the tables into ``sink``, a `StoreWriter` or a `GraphBuilder`."""
+    nodes: dict[str, Table] = {}
+    edges: dict[tuple[str, str, str], Table] = {}
+    for spec in specs:
+        tables: dict[Any, Table] = nodes if isinstance(spec, NodeTable) else edges
+        name = spec.ntype if isinstance(spec, NodeTable) else spec.etype
+        if name in tables:
+            raise TableError(
+                f"{tables[name].path} and {spec.path} are both tables of {name!r}; keep one, "
+                "give them different types, or put them in a folder as parts of one table"
+            )
+        tables[name] = Table(spec, options)
+    _check_names(nodes, edges, options)
+
+    indexes = {ntype: _import_nodes(ntype, table, sink) for ntype, table in nodes.items()}
+    collectors = {end: IdCollector() for etype in edges for end in etype[::2] if end not in nodes}
+    for etype, table in edges.items():
+        for ids in table.scan(with_keys=any(end in collectors for end in etype[::2])):
+            for end, piece in zip(etype[::2], ids, strict=False):
+                if end in collectors:
+                    collectors[end].add(piece)
+    for ntype in list(collectors):
+        index = indexes[ntype] = collectors.pop(ntype).index()
+        _warn_about_stray_ids(ntype, index.ids)
+        sink.add_nodes(ntype, index.count, index.fields(sink))
+    for etype, table in edges.items():
+        sources = [nodes[end].path if end in nodes else table.path for end in etype[::2]]
+        _import_edges(etype, table, [indexes[end] for end in etype[::2]], sources, sink)
+
+
+def _check_names(nodes: dict[str, Table], edges: dict[Any, Table], options: Options) -> None:
+    """Refuse names that match nothing, which would otherwise be ignored in silence."""
+    names = list(dict.fromkeys(n for t in (*nodes.values(), *edges.values()) for n in t.names))
+    patterns = [pattern for parts in options.stack.values() for pattern in parts]
+    unmatched = [name for name in options.columns if name not in names]
+    unmatched += [each for each in patterns if not any(fnmatchcase(name, each) for name in names)]
+    if unmatched:
+        raise TableError(f"no table has a column {unmatched[0]!r}; they have {names[:30]}")
+    ends = sorted({end for etype in edges for end in etype[::2]})
+    unused, unlisted = [n for n in nodes if n not in ends], [n for n in ends if n not in nodes]
+    if unused and unlisted:
+        raise TableError(
+            f"{nodes[unused[0]].path} lists nodes of the type {unused[0]!r}, which no edge has, "
+            f"while {unlisted[0]!r} has edges and no table; if they are one type, name them alike"
+        )
+
+
+def _warn_about_stray_ids(ntype: str, ids: Any) -> None:
+    """With no node table to check against, a mistyped id would quietly become a new node."""
+    if not is_text(ids):
+        return
+    words = ids.filter(pc.invert(pc.match_substring_regex(ids, r"^-?\d+$")))
+    folded = pc.utf8_rtrim(pc.utf8_lower(pc.utf8_normalize(words, "NFKD")), ".")
+    first = to_numpy(pc.index_in(folded, folded))
+    twins = np.flatnonzero(first != np.arange(len(words)))
+    if len(twins):
+        finding = f"{shown(words, first[twins[0]])} and {shown(words, twins[0])} are different ids"
+    elif 0 < 2 * len(words) < len(ids):
+        finding = f"{shown(words, 0)} is taken for an id, though most ids are integers"
+    else:
+        return
+    warnings.warn(
+        f"among the edges' {ntype!r} nodes, {finding}; give a node table to have ids checked",
+        stacklevel=2,
+    )
+
+
+def _import_nodes(ntype: str, table: Table, sink: Any) -> IdIndex:
+    ids = joined([piece for (piece,) in table.scan(with_keys=True)]).combine_chunks()
+    index = IdIndex(ids)
+    with table.blame(table.keys[0]):
+        check_distinct(table, ids, index.find(ids))
+        if is_text(ids) and re.fullmatch(r"(grand )?total:?", ids[-1].as_py(), re.IGNORECASE):
+            problem = "looks like a row of totals; remove it, or move it up if it is a node"
+            raise BadCell(len(ids) - 1, f"{shown(ids, len(ids) - 1)} {problem}")
+    fields = table.reserve(sink)
+    deque(table.fill(with_keys=False), maxlen=0)
+    sink.add_nodes(ntype, index.count, {**fields, **index.fields(sink)})
+    return index
+
+
+def check_distinct(table: Table, ids: Any, first_rows: np.ndarray) -> None:
+    """``first_rows`` gives, for each row, the first row that has its id."""
+    repeated = first_rows != np.arange(len(ids))
+    if repeated.any():
+        earlier = table.place(int(first_rows[repeated.argmax()]))
+        reject(ids, repeated, f"is already the id at {earlier}")
+
+
+def _import_edges(
+    etype: tuple[str, str, str], table: Table, indexes: list[IdIndex], sources: list[Any], sink: Any
+) -> None:
+    dtype = index_dtype(*(index.count for index in indexes), table.count)
+    ends = [sink.reserve((table.count,), dtype) for _ in indexes]
+    fields = table.reserve(sink)
+    start = 0
+    with ThreadPoolExecutor(min(2, torch.get_num_threads())) as pool:
+        for group in _grouped(table.fill(with_keys=True), max(i.group_rows for i in indexes)):
+            for side, found in enumerate(pool.map(IdIndex.find, indexes, group)):
+                with table.blame(table.keys[side], start):
+                    reject(group[side], found < 0, f"is not an id in {sources[side]}")
+                ends[side].write(start, torch.from_numpy(found))
+            start += len(group[0])
+    sink.add_relation(etype, *ends, fields)
+
+
+def _grouped(batches: Iterator[list[Any]], rows: int) -> Iterator[list[Any]]:
+    waiting: list[list[Any]] = []
+    for batch in batches:
+        waiting.append(batch)
+        if sum(len(ids[0]) for ids in waiting) >= rows:
+            yield [joined(list(side)) for side in zip(*waiting, strict=True)]
+            waiting = []
+    if waiting:
+        yield [joined(list(side)) for side in zip(*waiting, strict=True)]
