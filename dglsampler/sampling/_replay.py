@@ -58,19 +58,24 @@ class _Recording:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._runs_without_wait = 0
+        self._lanes = 0
         self._tape: Any = None
 
     def run(self, request: Request, queue: Queue) -> tuple[Batch, list[Layer]]:
-        from dglsampler.backends.triton.sampling._tape import Tape, count_waits
+        from dglsampler.backends.triton.sampling._tape import Tape, usage
 
-        if self._runs_without_wait < _RUNS_BEFORE_RECORDING:
-            waits = count_waits()
+        # Recording would break random numbers or a synchronize() in a training loop beside it.
+        on_main_thread = threading.current_thread() is threading.main_thread()
+        is_due = self._runs_without_wait >= _RUNS_BEFORE_RECORDING and on_main_thread
+        if self._tape is None and not is_due:
+            waits, lanes = usage.waits, usage.lanes
             result = _run(request, queue)
-            self._runs_without_wait += count_waits() == waits
+            self._lanes = usage.lanes - lanes
+            self._runs_without_wait += usage.waits == waits
             return result
         with self._lock:
             if self._tape is None:
-                self._record(Tape(request.graph.device), request, queue)
+                self._record(Tape(request.graph.device, self._lanes), request, queue)
             for ntype, ids in request.seeds.nodes.items():
                 self._inputs[ntype].copy_(ids, non_blocking=True)
             self._tape.replay(request.key)

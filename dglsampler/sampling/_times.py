@@ -28,7 +28,7 @@ def time_bounds(
     if times.is_floating_point():
         times = times.double()
         earliest = None if window is None else _whole((times - window).ceil())
-        return earliest, _whole(times.floor() if inclusive else times.ceil()) - (not inclusive)
+        return earliest, _whole(times.floor() if inclusive else times.ceil()) - int(not inclusive)
     times = times.long().clamp(min=-_FAR)
     span = None if window is None else min(math.floor(window), _FAR)
     earliest = None if span is None else times.clamp(min=span - _FAR) - span

@@ -54,7 +54,7 @@ class WalkTreeSampler(Sampler[_Plans]):
         sampling: How the random strategies draw. TOP_K and LATEST_K take each edge at most once.
         seed: Fixes the sequence of samples. By default it comes from torch's generator.
         num_layers: How many blocks to return. By default, the spec's longest chain.
-        weight: The edge field for RANDOM_WEIGHTED and TOP_K steps: "weight" or "#weight" by default.
+        weight: The edge field for RANDOM_WEIGHTED and TOP_K steps; else "weight" or "#weight".
         static_sizes: Whether every tree position is a node of its own, so that shapes depend only
             on the batch size. Padding is False in the node and edge field "_MASK".
         max_tree_size: The most slots that a dense tree may have.

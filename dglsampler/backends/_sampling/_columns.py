@@ -37,8 +37,11 @@ KEY = 24
 FIRST_POINTER = 25  # where the lane starts in the output's pointers
 FIRST_EDGE = 26  # and in its edges
 NUM_SLOTS = 27
+MEMBERS = 28  # for induced edges on a GPU: sorted ids, and where each stood before
+MEMBER_PLACES = 29
+NUM_MEMBERS = 30
 
-COUNT = 28
+COUNT = 32  # even, so that every lane is aligned alike
 
 # Values of PICK.
 UNIFORM = 0

@@ -1,0 +1,144 @@
+"""Device functions that read a lane. They work on blocks of any shape, in int64 throughout."""
+
+from __future__ import annotations
+
+import triton
+import triton.language as tl
+
+from dglsampler.backends._sampling import _columns as col
+from dglsampler.backends._sampling import _random
+
+_GOLDEN = tl.constexpr(_random.signed(_random.GOLDEN))
+_FIRST_MULTIPLIER = tl.constexpr(_random.signed(_random.FIRST_MULTIPLIER))
+_SECOND_MULTIPLIER = tl.constexpr(_random.signed(_random.SECOND_MULTIPLIER))
+
+
+@triton.jit
+def shift_right(bits: tl.tensor, places: tl.constexpr) -> tl.tensor:
+    return (bits.to(tl.uint64, bitcast=True) >> places).to(tl.int64, bitcast=True)
+
+
+@triton.jit
+def fold(key: tl.tensor, counter: tl.tensor) -> tl.tensor:
+    bits = key + (counter + 1) * _GOLDEN
+    bits = (bits ^ shift_right(bits, 30)) * _FIRST_MULTIPLIER
+    bits = (bits ^ shift_right(bits, 27)) * _SECOND_MULTIPLIER
+    return bits ^ shift_right(bits, 31)
+
+
+@triton.jit
+def below(bits: tl.tensor, bound: tl.tensor) -> tl.tensor:
+    """Random bits as integers in [0, bound): the high half of their 128-bit product."""
+    bits_high, bound_high = shift_right(bits, 32), shift_right(bound, 32)
+    bits_low, bound_low = shift_right(bits << 32, 32), shift_right(bound << 32, 32)
+    first = bits_high * bound_low + shift_right(bits_low * bound_low, 32)
+    second = bits_low * bound_high + shift_right(first << 32, 32)
+    return bits_high * bound_high + shift_right(first, 32) + shift_right(second, 32)
+
+
+@triton.jit
+def this_lane(table: tl.tensor) -> tl.tensor:
+    return table + tl.program_id(1) * col.COUNT
+
+
+@triton.jit
+def this_tile(block: tl.constexpr) -> tl.tensor:
+    return tl.program_id(0).to(tl.int64) * block + tl.arange(0, block)
+
+
+@triton.jit
+def setting(column: tl.tensor, like: tl.tensor) -> tl.tensor:
+    """A value of the table as a block. The interpreter cannot spread a comparison of scalars."""
+    return tl.load(column) + like * 0
+
+
+@triton.jit
+def read(array: tl.tensor, index: tl.tensor, mask: tl.tensor) -> tl.tensor:
+    """Entries of the int64 array whose address stands at `array` in the table; 0 where masked."""
+    return tl.load(tl.load(array).to(tl.pointer_type(tl.int64)) + index, mask=mask, other=0)
+
+
+@triton.jit
+def read_index(
+    lane: tl.tensor, column: tl.constexpr, index: tl.tensor, mask: tl.tensor
+) -> tl.tensor:
+    if tl.load(lane + col.WIDE) != 0:
+        values = read(lane + column, index, mask)
+    else:
+        narrow = tl.load(lane + column).to(tl.pointer_type(tl.int32))
+        values = tl.load(narrow + index, mask=mask, other=0).to(tl.int64)
+    return values
+
+
+@triton.jit
+def edge_id(lane: tl.tensor, position: tl.tensor, mask: tl.tensor) -> tl.tensor:
+    eids = position
+    if tl.load(lane + col.EIDS) != 0:
+        eids = read_index(lane, col.EIDS, position, mask)
+    return eids
+
+
+@triton.jit
+def first_above(
+    values: tl.tensor, low: tl.tensor, high: tl.tensor, bound: tl.tensor, less_place: tl.constexpr
+) -> tl.tensor:
+    """The first place in each ascending range whose value, less the place if asked, exceeds
+    `bound`; or else the range's end."""
+    longest = tl.max(high - low)
+    while longest > 0:
+        searching = low < high
+        middle = (low + high) >> 1
+        above = tl.load(values + middle, mask=searching, other=0) - middle * less_place > bound
+        low = tl.where(searching & ~above, middle + 1, low)
+        high = tl.where(searching & above, middle, high)
+        longest = longest >> 1
+    return low
+
+
+@triton.jit
+def array_at(column: tl.tensor) -> tl.tensor:
+    return tl.load(column).to(tl.pointer_type(tl.int64))
+
+
+@triton.jit
+def find_window(lane: tl.tensor, entry: tl.tensor, mask: tl.tensor) -> tl.tuple:
+    """The row's start, its eligible positions (low, high), and their range of the excluded list."""
+    row = read(lane + col.ROWS, entry, mask)
+    mask = mask & (row >= 0) & (row < tl.load(lane + col.NUM_ROWS))
+    start = read_index(lane, col.INDPTR, row, mask)
+    low = start
+    high = read_index(lane, col.INDPTR, row + 1, mask)
+    if (tl.load(lane + col.TIMES) != 0) & (tl.load(lane + col.LATEST) != 0):
+        times = array_at(lane + col.TIMES)
+        high = first_above(times, low, high, read(lane + col.LATEST, entry, mask), 0)
+        if tl.load(lane + col.EARLIEST) != 0:
+            low = first_above(times, low, high, read(lane + col.EARLIEST, entry, mask) - 1, 0)
+    first = low * 0
+    last = low * 0
+    num_excluded = tl.load(lane + col.NUM_EXCLUDED)
+    if num_excluded != 0:
+        excluded = array_at(lane + col.EXCLUDED)
+        first = first_above(excluded, first, last + num_excluded, low - 1, 0)
+        last = first_above(excluded, first, last + num_excluded, high - 1, 0)
+    return start, low, high, first, last
+
+
+@triton.jit
+def is_excluded(
+    lane: tl.tensor, position: tl.tensor, first: tl.tensor, last: tl.tensor
+) -> tl.tensor:
+    entry = first_above(array_at(lane + col.EXCLUDED), first, last, position - 1, 0)
+    return (entry < last) & (read(lane + col.EXCLUDED, entry, entry < last) == position)
+
+
+@triton.jit
+def row_key(lane: tl.tensor, entry: tl.tensor, mask: tl.tensor) -> tl.tensor:
+    key = fold(tl.load(lane + col.KEY), tl.load(lane + col.STREAM))
+    return fold(key, read(lane + col.COUNTERS, entry, mask))
+
+
+@triton.jit
+def takes_all(lane: tl.tensor, count: tl.tensor, size: tl.tensor) -> tl.tensor:
+    """Whether a row's edges are simply taken in order."""
+    never_repeats = setting(lane + col.REPEAT, count) == col.NEVER
+    return (count == size) & never_repeats & (setting(lane + col.PICK, count) != col.HEAVIEST)
