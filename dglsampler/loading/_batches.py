@@ -1,0 +1,111 @@
+"""Which seeds make up each batch of an epoch, on each rank."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+Seeds = torch.Tensor | dict[Any, torch.Tensor]
+
+
+class SeedTable:
+    """The seeds of every type laid end to end, with an optional time for each."""
+
+    def __init__(self, indices: Any, times: Any = None) -> None:
+        self._typed = isinstance(indices, Mapping)
+        by_type = indices if self._typed else {None: indices}
+        self._ids = {key: _as_seed_ids(ids) for key, ids in by_type.items()}
+        self._ends = list(itertools.accumulate(len(ids) for ids in self._ids.values()))
+        self._times = None if times is None else self._checked_times(times)
+
+    def __len__(self) -> int:
+        return self._ends[-1] if self._ends else 0
+
+    def take(self, positions: torch.Tensor) -> tuple[Seeds, Seeds | None]:
+        """The seeds at `positions` and their times. As in DGL, absent types are left out."""
+        rows = {}
+        for (key, ids), end in zip(self._ids.items(), self._ends, strict=True):
+            start = end - len(ids)
+            inside = positions[(positions >= start) & (positions < end)]
+            if len(inside) or not len(positions):
+                rows[key] = inside - start
+
+        def pick(columns: dict[Any, torch.Tensor]) -> Seeds:
+            picked = {key: columns[key][rows[key].to(columns[key].device)] for key in rows}
+            return picked if self._typed else picked[None]
+
+        return pick(self._ids), None if self._times is None else pick(self._times)
+
+    def _checked_times(self, times: Any) -> dict[Any, torch.Tensor]:
+        by_type = times if isinstance(times, Mapping) else {None: times}
+        checked = {key: torch.as_tensor(values) for key, values in by_type.items()}
+        expected = {key: (len(ids),) for key, ids in self._ids.items()}
+        found = {key: tuple(values.shape) for key, values in checked.items()}
+        if found != expected:
+            raise ValueError(
+                f"seed_time needs one time for each seed: expected shapes {expected}, got {found}."
+            )
+        return checked
+
+
+def _as_seed_ids(values: Any) -> torch.Tensor:
+    ids = torch.as_tensor(values)
+    if ids.dim() == 0:
+        raise ValueError(f"indices must be a sequence of ids, got the single value {ids.item()}.")
+    if not ids.numel() and ids.is_floating_point():
+        return ids.long()
+    if ids.dtype == torch.bool:
+        raise TypeError("indices must be ids, got a boolean mask; use mask.nonzero()[:, 0].")
+    if ids.is_floating_point() or ids.is_complex():
+        raise TypeError(f"indices must be integer ids, got {ids.dtype}.")
+    return ids
+
+
+@dataclass(frozen=True)
+class Batching:
+    """Shuffles all the seeds, deals them to the ranks in turn, and cuts each share into batches."""
+
+    num_seeds: int
+    batch_size: int
+    shuffle: bool
+    drop_last: bool
+    rank: int = 0
+    world_size: int = 1
+
+    def __len__(self) -> int:
+        step = self.batch_size * self.world_size
+        return self.num_seeds // step if self.drop_last else -(-self.num_seeds // step)
+
+    def epoch(self, seed: int, epoch: int) -> Epoch:
+        """This rank's batches."""
+        if self.shuffle:
+            order = np.random.default_rng([seed, epoch]).permutation(self.num_seeds)
+        else:
+            order = np.arange(self.num_seeds)
+        share = order[self.rank :: self.world_size][: len(self) * self.batch_size]
+        if len(share) < len(self):
+            # Too few seeds for one in each batch: the only case in which a seed is repeated.
+            share = np.append(share, order[self.rank % self.num_seeds])
+        return Epoch(torch.from_numpy(share), self.batch_size, len(self))
+
+
+@dataclass(frozen=True)
+class Epoch:
+    """One rank's share of the seeds' positions, in order."""
+
+    share: torch.Tensor
+    batch_size: int
+    num_batches: int
+
+    def positions(self, index: int) -> torch.Tensor:
+        """The positions in batch `index`; none past the last batch."""
+        return self.share[self._start(index) : self._start(index + 1)]
+
+    def _start(self, index: int) -> int:
+        # A share that is a seed short still leaves one for its last batch.
+        return min(index * self.batch_size, len(self.share) - max(self.num_batches - index, 0))

@@ -1,0 +1,213 @@
+"""Batches for link prediction: seed edges, their negatives, and the blocks around their ends."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+
+from dglsampler.backends._sampling._random import fold_ints
+from dglsampler.graph._ids import as_ids, id_tensor
+from dglsampler.graph._schema import CanonicalEtype
+from dglsampler.interop import is_dgl_graph
+from dglsampler.sampling._source import open_graph
+
+from ._edges import EdgeIds, Links, SeedEdges, by_relation, read_edges, with_relations
+from ._negatives import Negatives, UniformNegativeSampler
+from ._pairs import end_seeds, pair_graph, pair_seeds
+from ._samplers import fresh_key, own_sampler, takes_batch_number
+
+_EXCLUSIONS = (None, "self", "reverse_id", "reverse_types")
+
+
+def as_edge_prediction_sampler(
+    sampler: Any,
+    exclude: str | Callable[[Any], Any] | None = None,
+    reverse_eids: Any = None,
+    reverse_etypes: Mapping[Any, Any] | None = None,
+    negative_sampler: Callable[[Any, Any], Any] | None = None,
+    prefetch_labels: Any = None,
+) -> EdgePredictionSampler:
+    """Turn a node sampler into one whose seeds are edge ids, with the arguments of DGL's.
+
+    Its batches are `(input_nodes, pair_graph, blocks)`, or with a `negative_sampler`
+    `(input_nodes, pair_graph, negative_graph, blocks)`. The nodes of both graphs are the last
+    block's destinations, in order.
+
+    If `sampler` has `edge_time`, each end is sampled as of its own edge's time, and so is each of
+    that edge's negatives. If its spec has a link seed, both ends of a pair seed one subgraph.
+
+    Args:
+        exclude: Edges kept out of the blocks. "self": the seed edges. "reverse_id": those and
+            `reverse_eids[seeds]`. "reverse_types": those and the same ids in `reverse_etypes`.
+            Or a function from the seed edges' ids to the ids to keep out.
+        negative_sampler: A `UniformNegativeSampler`, or any function of (graph, edge ids) that
+            returns (sources, destinations), by relation where there are several.
+        prefetch_labels: Edge fields of the pair graph for a loader to fetch.
+    """
+    return EdgePredictionSampler(
+        sampler, exclude, reverse_eids, reverse_etypes, negative_sampler, prefetch_labels
+    )
+
+
+class EdgePredictionSampler:
+    """What `as_edge_prediction_sampler` returns. It works in our loader and in DGL's."""
+
+    def __init__(
+        self,
+        sampler: Any,
+        exclude: str | Callable[[Any], Any] | None,
+        reverse_eids: Any,
+        reverse_etypes: Mapping[Any, Any] | None,
+        negative_sampler: Callable[[Any, Any], Any] | None,
+        prefetch_labels: Any,
+    ) -> None:
+        if not callable(exclude) and exclude not in _EXCLUSIONS:
+            raise ValueError(f"Expected exclude in {_EXCLUSIONS} or a function, got {exclude!r}.")
+        if exclude == "reverse_id" and reverse_eids is None:
+            raise ValueError("exclude='reverse_id' needs reverse_eids: each edge's reverse.")
+        if exclude == "reverse_types" and reverse_etypes is None:
+            raise ValueError("exclude='reverse_types' needs reverse_etypes: {relation: reverse}.")
+        if negative_sampler is not None and not callable(negative_sampler):
+            raise TypeError(
+                "Expected a negative_sampler such as ds.UniformNegativeSampler(5), "
+                f"got {negative_sampler!r}."
+            )
+        self._numbered = takes_batch_number(sampler)
+        self.sampler = sampler
+        self.exclude = exclude
+        self.reverse_eids = reverse_eids
+        self.reverse_etypes = reverse_etypes
+        self.negative_sampler = negative_sampler
+        self.prefetch_labels = prefetch_labels or []
+        self.output_device = getattr(sampler, "output_device", None)
+
+    def sample(
+        self, g: Any, seed_edges: Any, *, seed_time: Any = None, batch: int | None = None
+    ) -> tuple[Any, ...]:
+        """One batch. `seed_time` gives each edge a time, in place of the sampler's `edge_time`."""
+        graph, _ = open_graph(g)
+        own = own_sampler(self.sampler)
+        eids = by_relation(graph, seed_edges)
+        as_given = eids if isinstance(seed_edges, Mapping) else next(iter(eids.values()))
+        time_field = own._edge_time if own is not None and seed_time is None else None
+        groups = [read_edges(graph, eids, time_field)]
+        if seed_time is not None:
+            groups[0] = _with_times(graph, groups[0], seed_time)
+        if self.negative_sampler is not None:
+            seed = getattr(own, "seed", 0)
+            key = fresh_key(self.sampler) if batch is None else fold_ints(seed, -2, batch)
+            groups.append(self._negatives(g, graph, as_given, groups[0], key))
+
+        spec = getattr(own, "spec", None)
+        joint = spec is not None and spec.symmetric_link_seed_op is not None
+        timed = time_field is not None or seed_time is not None
+        seeds, times, local = (pair_seeds if joint else end_seeds)(graph, groups, timed)
+
+        def plain(by_type: dict[str, torch.Tensor]) -> Any:
+            return by_type if len(by_type) > 1 else next(iter(by_type.values()))
+
+        options: dict[str, Any] = {"seed_time": plain(times)} if timed else {}
+        if self._numbered:
+            options["batch"] = batch
+        seeds = {ntype: ids.to(graph.idtype) for ntype, ids in seeds.items()}
+        excluded = self._excluded(graph, eids, as_given)
+        inputs, _, blocks = self.sampler.sample(g, plain(seeds), excluded, **options)
+
+        pairs = [pair_graph(graph, seeds, *each) for each in zip(local, (eids, {}))]
+        if is_dgl_graph(g):
+            pairs = [pair.to_dgl() for pair in pairs]
+        if self.output_device is not None:
+            pairs = [pair.to(self.output_device) for pair in pairs]
+        return inputs, *pairs, blocks
+
+    def _negatives(self, g: Any, graph: Any, as_given: Any, links: Links, key: int) -> Links:
+        sampler = self.negative_sampler
+        assert sampler is not None
+        if type(sampler) is UniformNegativeSampler:
+            drawn = sampler._draw(graph, {etype: each.src for etype, each in links.items()}, key)
+        else:
+            if isinstance(as_given, torch.Tensor):
+                as_given = as_given.to(graph.idtype)
+            else:
+                as_given = {etype: ids.to(graph.idtype) for etype, ids in as_given.items()}
+            pairs = with_relations(graph, sampler(g, as_given), "negative pairs")
+            drawn = {etype: _checked_pairs(graph, etype, *ends) for etype, ends in pairs.items()}
+
+        timed = any(each.times is not None for each in links.values())
+        return {
+            etype: SeedEdges(src, dst, _times_of(links.get(etype), src, origins) if timed else None)
+            for etype, (src, dst, origins) in drawn.items()
+        }
+
+    def _excluded(self, graph: Any, eids: EdgeIds, as_given: Any) -> Any:
+        if self.exclude is None:
+            return None
+        if callable(self.exclude):
+            return self.exclude(as_given)
+        reverses: list[tuple[CanonicalEtype, torch.Tensor]] = []
+        if self.exclude == "reverse_id":
+            tables = with_relations(graph, self.reverse_eids, "reverse_eids")
+            reverses = [(e, _reverse_ids(graph, e, tables.get(e), ids)) for e, ids in eids.items()]
+        elif self.exclude == "reverse_types":
+            names = with_relations(graph, self.reverse_etypes, "reverse_etypes")
+            reverses = [(graph.to_canonical_etype(names[e]), eids[e]) for e in eids if e in names]
+        excluded = dict(eids)
+        for etype, ids in reverses:
+            excluded[etype] = torch.cat([excluded.get(etype, ids[:0]), ids])
+        excluded = {etype: ids.to(graph.idtype) for etype, ids in excluded.items()}
+        return excluded if isinstance(as_given, dict) else next(iter(excluded.values()))
+
+
+def _with_times(graph: Any, links: Links, seed_time: Any) -> Links:
+    given, timed = with_relations(graph, seed_time, "seed_time"), {}
+    for etype, edges in links.items():
+        times = torch.as_tensor(given.get(etype, []), device=graph.device)
+        if times.shape not in ((), edges.src.shape):
+            raise ValueError(
+                f"Expected one seed_time, or one for each of the {len(edges.src)} {etype} edges, "
+                f"got shape {tuple(times.shape)}."
+            )
+        timed[etype] = edges._replace(times=times.expand(len(edges.src)))
+    return timed
+
+
+def _checked_pairs(graph: Any, etype: CanonicalEtype, src: Any, dst: Any) -> Negatives:
+    src, dst = (
+        as_ids(ids, graph.num_nodes(ntype), f"negative {ntype!r} node", graph.device).long()
+        for ids, ntype in ((src, etype[0]), (dst, etype[2]))
+    )
+    if len(src) != len(dst):
+        raise ValueError(
+            f"Expected as many negative sources as destinations, got {len(src)} and {len(dst)}."
+        )
+    return Negatives(src, dst, None)
+
+
+def _times_of(edges: SeedEdges | None, src: torch.Tensor, origins: Any) -> torch.Tensor:
+    """Negatives take the times of their edges. Another sampler's come edge by edge, as DGL's do."""
+    if (
+        edges is None
+        or edges.times is None
+        or (origins is None and len(src) % max(len(edges.src), 1))
+    ):
+        raise ValueError(
+            "With times, expected the same number of negatives for each seed edge, in the edges' "
+            f"order; got {len(src)} for {0 if edges is None else len(edges.src)} edges."
+        )
+    if origins is None:
+        return edges.times.repeat_interleave(len(src) // max(len(edges.src), 1))
+    return edges.times[origins]
+
+
+def _reverse_ids(graph: Any, etype: CanonicalEtype, table: Any, ids: torch.Tensor) -> torch.Tensor:
+    """An entry of -1 says that the edge has no reverse."""
+    if table is None or len(table) != graph.num_edges(etype):
+        raise ValueError(
+            f"Expected reverse_eids for each of the {graph.num_edges(etype)} {etype} edges, "
+            f"got {0 if table is None else len(table)}."
+        )
+    table = torch.as_tensor(table)
+    found = id_tensor(table[ids.to(table.device)], "reverse edge").to(ids.device).long()
+    return torch.where(found == -1, ids, found)

@@ -1,0 +1,263 @@
+"""DataLoader: epochs of sampled batches, made ahead of training."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import operator
+from collections.abc import Callable, Generator, Iterator, Mapping
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+from dglsampler.backends._sampling._random import fold_ints
+from dglsampler.graph._graph import Graph
+from dglsampler.graph._ids import resolve_device
+from dglsampler.interop import as_graph, is_dgl_graph
+
+from ._batches import Batching, Epoch, SeedTable
+from ._dgl_fields import fetch_marked_fields
+from ._prefetch import run_ahead
+from ._samplers import fresh_key, own_sampler, takes_batch_number
+from ._transfer import Transfer, cached_fields, map_leaves, move_leaf
+
+_STATE_VERSION = 1
+
+
+class DataLoader:
+    """Yields `graph_sampler.sample(graph, seeds)` for each batch of `indices`, as DGL's does.
+
+    With our samplers, the batches depend on the seeds alone: not on the number of workers, nor on
+    whether the run was resumed.
+
+    Args:
+        graph: Ours, DGL's, or a distributed graph.
+        indices: Node ids, links of shape (N, 2) or, for an edge sampler, edge ids; or a dict of
+            those by type.
+        graph_sampler: Anything with `sample(graph, seeds)`.
+        device: Where batches go. By default, the graph's device.
+        use_ddp: Shuffle all of `indices` alike on every rank, by `ddp_seed`, and take this rank's
+            share. Every rank gets the same number of batches.
+        use_prefetch_thread: Sample in the background when `num_workers` is 0. By default, yes for
+            our samplers on a graph in host memory.
+        use_alternate_streams, pin_prefetcher: Copy to a CUDA device on a side stream, and through
+            pinned buffers. Both are on by default.
+        gpu_cache: How many of the most-read rows of a host graph's fields to keep on `device`, as
+            in `{"node": {"feat": 100_000}}`. A key may also be (field, type).
+        seed_time: A time for each of `indices`, for a sampler with times.
+        seed: Fixes the shuffling. By default it comes from `generator`, or else from the sampler's
+            sequence, and so from the sampler's seed.
+        num_workers: How many threads sample at once.
+        prefetch_factor: How many batches each thread keeps ahead. By default, 2.
+        timeout: Seconds to wait for a background batch. 0 is for ever.
+        worker_init_fn: Called in each background thread, with its number.
+        use_uva, pin_memory, persistent_workers, multiprocessing_context: Accepted, for code
+            written for DGL's loader. They change nothing.
+    """
+
+    def __init__(
+        self,
+        graph: Any,
+        indices: Any,
+        graph_sampler: Any,
+        device: torch.device | str | int | None = None,
+        use_ddp: bool = False,
+        ddp_seed: int = 0,
+        batch_size: int = 1,
+        drop_last: bool = False,
+        shuffle: bool = False,
+        use_prefetch_thread: bool | None = None,
+        use_alternate_streams: bool | None = None,
+        pin_prefetcher: bool | None = None,
+        use_uva: bool = False,
+        gpu_cache: Mapping[str, Mapping[Any, int]] | None = None,
+        *,
+        seed_time: Any = None,
+        seed: int | None = None,
+        generator: torch.Generator | None = None,
+        num_workers: int = 0,
+        prefetch_factor: int | None = None,
+        timeout: float = 0,
+        worker_init_fn: Callable[[int], object] | None = None,
+        pin_memory: bool = False,
+        persistent_workers: bool = False,
+        multiprocessing_context: Any = None,
+    ) -> None:
+        self._distributed = hasattr(graph, "_hop_source")
+        if not (self._distributed or isinstance(graph, Graph) or is_dgl_graph(graph)):
+            raise TypeError(f"Expected a graph as the first argument, got {type(graph).__name__}.")
+        self._numbered = takes_batch_number(graph_sampler)
+        self.graph, self.indices, self.graph_sampler = graph, indices, graph_sampler
+        self.device = graph.device if device is None else resolve_device(device)
+        self.batch_size = _at_least(1, batch_size, "batch_size")
+        self.num_workers = _at_least(0, num_workers, "num_workers")
+
+        self._seeds = SeedTable(indices, seed_time)
+        rank, world_size = _place_in_job() if use_ddp else (0, 1)
+        self._batching = Batching(
+            len(self._seeds), self.batch_size, bool(shuffle), bool(drop_last), rank, world_size
+        )
+        self._length = len(self._batching)
+
+        ours = own_sampler(graph_sampler) is not None
+        if use_prefetch_thread is None:
+            use_prefetch_thread = ours and graph.device.type == "cpu"
+        self._threads = self.num_workers or int(use_prefetch_thread)
+        ahead = 2 if prefetch_factor is None else _at_least(1, prefetch_factor, "prefetch_factor")
+        self._run_ahead = functools.partial(
+            run_ahead,
+            threads=self._threads,
+            depth=ahead * self._threads,
+            finish_started=self._distributed,
+            thread_init=worker_init_fn,
+            timeout=timeout or None,
+        )
+
+        if gpu_cache and self._distributed:
+            raise ValueError(
+                "A distributed graph has no gpu_cache; give open_partition cache_rows."
+            )
+        caches = cached_fields(as_graph(graph), gpu_cache) if gpu_cache else []
+        self._transfer = None
+        if graph.device.type == "cpu" and self.device.type != "cpu":
+            pin, side_stream = pin_prefetcher is not False, use_alternate_streams is not False
+            self._transfer = Transfer(self.device, pin, side_stream, caches)
+
+        self._draw_seed = fresh_key(graph_sampler, generator) if seed is None else seed
+        self._order_seed = operator.index(ddp_seed if use_ddp else self._draw_seed) % 2**64
+        self._rank = graph.rank if self._distributed else rank
+        if self._distributed:
+            self._length = graph._agree_on_batches(self._length)
+        # Where the next iteration starts, and how far the latest has come: (epoch, batch).
+        self._start = self._reached = (0, 0)
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __iter__(self) -> Iterator[Any]:
+        """The next epoch, or the rest of the one that `load_state_dict` restored."""
+        epoch, first = self._reached = self._start
+        self._start = (epoch + 1, 0)
+        return self._iterate(epoch, first)
+
+    @property
+    def epoch(self) -> int:
+        """The epoch under way or, between epochs, the next."""
+        return self._reached[0]
+
+    def set_epoch(self, epoch: int) -> None:
+        """Make the next iteration this epoch. Not required: each iteration is a new epoch."""
+        if _at_least(0, epoch, "epoch") != self._start[0]:
+            self._start = self._reached = (epoch, 0)
+
+    def state_dict(self) -> dict[str, Any]:
+        """The position after the last batch yielded, and the seeds, as plain numbers."""
+        own = own_sampler(self.graph_sampler)
+        return {
+            "version": _STATE_VERSION,
+            **self._shape(),
+            "epoch": self._reached[0],
+            "batch": self._reached[1],
+            "rank": self._rank,
+            "order_seed": self._order_seed,
+            "draw_seed": self._draw_seed,
+            "sampler_seed": None if own is None else own.seed,
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Continue from `state`, with the batches that would have come. Sets the sampler's seed.
+
+        Another rank's state gives the position, and leaves this rank's own random seeds alone.
+        """
+        if state.get("version") != _STATE_VERSION:
+            raise ValueError(
+                f"Expected a DataLoader state of version {_STATE_VERSION}, got version "
+                f"{state.get('version')}. Pass the result of DataLoader.state_dict()."
+            )
+        own_rank = state["rank"] == self._rank
+        # Ranks that were each given their own seeds may have different numbers of them.
+        own_seeds = not own_rank and self._batching.world_size == 1
+        for name, value in self._shape().items():
+            if state[name] != value and not (own_seeds and name == "num_seeds"):
+                raise ValueError(
+                    f"The state was saved with {name}={state[name]}, but this loader has {value}, "
+                    "so its batches would differ. To start at an epoch instead, use set_epoch."
+                )
+        start = _at_least(0, state["epoch"], "epoch"), _at_least(0, state["batch"], "batch")
+        self._start = self._reached = start
+        if not own_seeds:
+            self._order_seed = state["order_seed"]
+        if own_rank:
+            self._draw_seed = state["draw_seed"]
+            own = own_sampler(self.graph_sampler)
+            if own is not None and state["sampler_seed"] is not None:
+                own.seed = state["sampler_seed"]
+
+    def enable_cpu_affinity(self, *args: Any, **kwargs: Any) -> contextlib.nullcontext[None]:
+        """Accepted for code written for DGL's loader. Threads are not pinned to cores."""
+        return contextlib.nullcontext()
+
+    def _shape(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self._batching).items() if name != "rank"}
+
+    def _iterate(self, epoch: int, first: int) -> Generator[Any, None, None]:
+        if self._distributed and (own := own_sampler(self.graph_sampler)) is not None:
+            with self.graph._book_turn():
+                own.prepare(self.graph)
+        jobs = self._jobs(self._batching.epoch(self._order_seed, epoch), epoch, first)
+        results = self._run_ahead(jobs) if self._threads else (job() for job in jobs)
+        with contextlib.closing(results):
+            for index, result in enumerate(results, first):
+                self._reached = (epoch, index + 1)
+                yield result if self._transfer is None else self._transfer.receive(result)
+        self._reached = self._start
+
+    def _jobs(self, order: Epoch, epoch: int, first: int) -> Iterator[Callable[[], Any]]:
+        for index in range(first, self._length):
+            number = fold_ints(self._draw_seed, epoch, index, self._rank)
+            turn = self.graph._book_turn() if self._distributed else contextlib.nullcontext()
+            # Torch keeps these per thread, and a background thread must follow the consumer's.
+            modes: list[Any] = [torch.enable_grad() if torch.is_grad_enabled() else torch.no_grad()]
+            if self._threads and self.graph.device.type == "cuda":
+                modes.append(torch.cuda.stream(torch.cuda.current_stream(self.graph.device)))
+            yield functools.partial(self._make_batch, order.positions(index), number, turn, modes)
+
+    def _make_batch(self, positions: torch.Tensor, number: int, turn: Any, modes: list[Any]) -> Any:
+        with contextlib.ExitStack() as stack:
+            for mode in modes:
+                stack.enter_context(mode)
+            with turn:
+                batch = self._sample(positions, number)
+            if self._transfer is not None:
+                return self._transfer.send(batch)
+            if self.device != self.graph.device:
+                return map_leaves(batch, lambda leaf: move_leaf(leaf, self.device))
+            return batch
+
+    def _sample(self, positions: torch.Tensor, number: int) -> Any:
+        seeds, times = self._seeds.take(positions)
+        options: dict[str, Any] = {"batch": number} if self._numbered else {}
+        if times is not None:
+            options["seed_time"] = times
+        batch = self.graph_sampler.sample(self.graph, seeds, **options)
+        if self._distributed:
+            self.graph._fetch_batch(batch, self.graph_sampler)
+        elif is_dgl_graph(self.graph):
+            map_leaves(batch, lambda leaf: fetch_marked_fields(leaf, self.graph))
+        return batch
+
+
+def _at_least(least: int, value: int, name: str) -> int:
+    if not hasattr(value, "__index__") or operator.index(value) < least:
+        raise ValueError(f"Expected {name} to be an integer of {least} or more, got {value!r}.")
+    return operator.index(value)
+
+
+def _place_in_job() -> tuple[int, int]:
+    if not (dist.is_available() and dist.is_initialized()):
+        raise RuntimeError(
+            "use_ddp=True needs a process group. Start the script with torchrun, and call "
+            "torch.distributed.init_process_group() first."
+        )
+    return dist.get_rank(), dist.get_world_size()

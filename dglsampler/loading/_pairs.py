@@ -1,0 +1,76 @@
+"""The node seeds of a batch of pairs, and the pairs as a graph on those seeds."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from dglsampler.graph._adjacency import Adjacency
+from dglsampler.graph._construct import assemble_graph
+from dglsampler.graph._frame import Frame
+from dglsampler.graph._schema import CanonicalEtype
+
+from ._edges import EdgeIds, Links
+
+_Seeding = tuple[dict[str, torch.Tensor], dict[str, torch.Tensor], list[dict[CanonicalEtype, Any]]]
+
+
+def end_seeds(graph: Any, groups: list[Links], timed: bool) -> _Seeding:
+    """A seed for each distinct end, or distinct (end, time); and every pair's two seeds."""
+    none = torch.empty(0, dtype=torch.int64, device=graph.device)
+    seeds, times = dict.fromkeys(graph.ntypes, none), dict.fromkeys(graph.ntypes, none)
+    local: list[dict[CanonicalEtype, Any]] = [{e: [none, none] for e in links} for links in groups]
+    ends: dict[str, list[tuple[list[torch.Tensor], int, Any]]] = {}
+    for links, placed in zip(groups, local):
+        for etype, edges in links.items():
+            for side in range(2):
+                ends.setdefault(etype[2 * side], []).append((placed[etype], side, edges))
+
+    for ntype, found in ends.items():
+        ids = torch.cat([edges[side] for _, side, edges in found])
+        if timed:
+            moments, ranks = torch.cat([e.times for _, _, e in found]).unique(return_inverse=True)
+            count = max(len(moments), 1)
+            keys, places = (ids * count + ranks).unique(return_inverse=True)
+            seeds[ntype], times[ntype] = keys // count, moments[keys % count]
+        else:
+            seeds[ntype], places = ids.unique(return_inverse=True)
+        for (pair, side, _), part in zip(found, places.split([len(e.src) for _, _, e in found])):
+            pair[side] = part
+    return seeds, times, local
+
+
+def pair_seeds(graph: Any, groups: list[Links], timed: bool) -> _Seeding:
+    """A (B, 2) link seed for each pair; and every pair's two rows of the output."""
+    none = torch.empty(0, dtype=torch.int64, device=graph.device)
+    seeds, times = dict.fromkeys(graph.ntypes, none.view(0, 2)), dict.fromkeys(graph.ntypes, none)
+    local: list[dict[CanonicalEtype, Any]] = [{} for _ in groups]
+    for links, placed in zip(groups, local):
+        for etype, (src, dst, moments) in links.items():
+            ntype = etype[0]
+            if etype[2] != ntype:
+                raise ValueError(f"A link seed needs both ends of one node type, got {etype}.")
+            rows = seeds[ntype].numel() + 2 * torch.arange(len(src), device=graph.device)
+            placed[etype] = rows, rows + 1
+            seeds[ntype] = torch.cat([seeds[ntype], torch.stack([src, dst], 1)])
+            if timed and moments is not None:
+                times[ntype] = torch.cat([times[ntype].to(moments.dtype), moments])
+    return seeds, times, local
+
+
+def pair_graph(
+    graph: Any, seeds: dict[str, torch.Tensor], ends: dict[CanonicalEtype, Any], eids: EdgeIds
+) -> Any:
+    """The pairs as a graph on the seeds, with every relation. True edges inherit their fields."""
+    none = torch.empty(0, dtype=graph.idtype, device=graph.device)
+    nodes = {ntype: graph._node_frame(ntype).subframe(ids.view(-1)) for ntype, ids in seeds.items()}
+    relations = {}
+    for etype in graph.canonical_etypes:
+        src, dst = ends.get(etype, (none, none))
+        fields = Frame(len(src))
+        if eids:
+            fields = graph._edge_frame(etype).subframe(eids.get(etype, none).to(graph.idtype))
+        counts = nodes[etype[0]].num_rows, nodes[etype[2]].num_rows
+        relations[etype] = Adjacency.from_coo(src, dst, *counts), fields
+    return assemble_graph(nodes, relations, graph.idtype, graph.device)

@@ -1,0 +1,91 @@
+import itertools
+
+import pytest
+import torch
+
+import dglsampler as ds
+
+
+@pytest.fixture
+def g():
+    graph = ds.heterograph(
+        {
+            ("paper", "cites", "paper"): ([0, 0, 1, 2, 2, 3], [1, 2, 0, 3, 3, 3]),
+            ("author", "writes", "paper"): ([0, 1, 4], [1, 2, 3]),
+        },
+        {"paper": 5, "author": 5},
+    )
+    papers = graph.nodes["paper"].data
+    papers["feat"], papers["label"] = torch.randn(5, 3), torch.arange(5) + 10
+    papers["train_mask"], papers["val_mask"] = torch.arange(5) < 3, torch.arange(5) >= 3
+    papers["test_mask"] = torch.zeros(5, dtype=torch.bool)
+    graph.edges["cites"].data["w"] = torch.arange(6.0) + 2
+    return graph
+
+
+@pytest.fixture
+def spec(g):
+    return ds.SamplingSpecBuilder(g).seed("paper").sample([2, 2], "cites").build()
+
+
+def seeds_of(subgraph):
+    return subgraph.nodes["paper"].data[ds.NID][subgraph.roots["paper"]].tolist()
+
+
+def test_one_hop_goes_from_sources_and_keeps_their_shape(g):
+    sampler = ds.GraphSampler(g)
+    nodes, valid = sampler.sample_one_hop([[0], [4]], "cites", 3)
+    assert nodes.shape == (2, 1, 3)
+    assert (sorted(nodes[valid].tolist()), valid.sum(-1).tolist()) == ([1, 2], [[2], [0]])
+    layer = sampler.make_sample_layer("rev_writes", 2, ds.EdgeSampling.W_REPLACEMENT)
+    assert layer(torch.tensor([3, 1])).tolist() == [[4, 4], [0, 0]]
+
+
+def test_the_constructors_mode_is_obeyed(g):
+    with pytest.raises(ValueError, match="node 4"):
+        ds.GraphSampler(g, sampling="wo_replacement").sample_one_hop([4], "cites", 1)
+
+
+def test_added_edges(g):
+    graph = ds.GraphSampler(g, make_undirected=True, ensure_self_loops=True).graph
+    src, dst = graph.edges(etype="cites")
+    added = list(zip(src.tolist(), dst.tolist(), graph.edges["cites"].data["w"].tolist()))[6:]
+    assert added == [(2, 0, 3), (3, 2, 5), (3, 2, 6), (0, 0, 1), (1, 1, 1), (2, 2, 1), (4, 4, 1)]
+    assert (graph.num_edges("writes"), g.num_edges("cites")) == (3, 6)
+
+
+def test_only_seeds_show_their_labels(g, spec):
+    sampler = ds.GraphSampler(g, reduce_memory_footprint=False)
+    papers = sampler.sample_sub_graph_tensor([1], spec).nodes["paper"].data
+    assert (papers[ds.NID].tolist(), papers["label"].tolist()) == ([1, 0], [11, -1])
+    features = sampler.gather_node_features_dict("paper", [[1, 0]])
+    assert "label" not in features
+    assert torch.equal(features["feat"][0], papers["feat"])
+    assert sampler.random_walk_tree([1, 3], spec).next_steps[0][1].nodes.shape == (2, 2)
+
+
+def test_epochs_are_endless_reshuffled_and_never_mixed(g, spec):
+    def run():
+        subgraphs = ds.GraphSampler(g, seed=3).generate_subgraphs(3, spec, ["train", "validation"])
+        return [seeds_of(each) for each in itertools.islice(subgraphs, 20)]
+
+    batches = run()
+    epochs = [first + second for first, second in zip(batches[::2], batches[1::2])]
+    assert all(sorted(epoch) == [0, 1, 2, 3, 4] for epoch in epochs)
+    assert len(set(map(tuple, epochs))) > 5
+    assert batches == run()
+
+
+@pytest.mark.parametrize(("split", "message"), [("test", "is empty"), ("dev", "Unknown split")])
+def test_a_bad_split_fails_at_once(g, spec, split, message):
+    with pytest.raises(ValueError, match=message):
+        ds.GraphSampler(g).generate_subgraphs(2, spec, split)
+
+
+@pytest.mark.parametrize("num_workers", [0, 2])
+@pytest.mark.filterwarnings("ignore:This DataLoader will create")
+def test_dataset_in_torchs_loader(g, spec, num_workers):
+    dataset = ds.make_sampled_subgraphs_dataset(g, spec, 1, "a", epochs=2, splits={"a": [4, 0, 2]})
+    loader = torch.utils.data.DataLoader(dataset, batch_size=None, num_workers=num_workers)
+    seeds = [seed for subgraph in loader for seed in seeds_of(subgraph)]
+    assert sorted(seeds[:3]) == sorted(seeds[3:]) == [0, 2, 4]
