@@ -1,5 +1,19 @@
 """Graphs from and to files: the store, tables, other libraries' formats and AGL's records."""
 
+from dglsampler.io._agl._batch import batch_records
+from dglsampler.io._agl._decode import decode_graph_feature
+from dglsampler.io._agl._encode import encode_graph_feature
+from dglsampler.io._agl._export import sample_records
+from dglsampler.io._agl._features import sparse_feature
+from dglsampler.io._agl._proto import DType, RecordError
+from dglsampler.io._agl._records import (
+    Record,
+    RecordBatch,
+    RecordDataset,
+    collate_records,
+    read_records,
+    write_records,
+)
 from dglsampler.io._ids import (
     ORIGINAL_ID,
     find_nodes,
@@ -16,20 +30,33 @@ from dglsampler.io._tables._options import EdgeTable, NodeTable, TableError
 
 __all__ = [
     "ORIGINAL_ID",
+    "DType",
     "EdgeTable",
     "NodeTable",
+    "Record",
+    "RecordBatch",
+    "RecordDataset",
+    "RecordError",
     "StoreError",
     "TableError",
+    "batch_records",
+    "collate_records",
+    "decode_graph_feature",
+    "encode_graph_feature",
     "find_nodes",
     "from_pyg",
     "load",
     "original_ids",
     "pack_strings",
     "read_ogb",
+    "read_records",
     "read_tables",
+    "sample_records",
     "save",
+    "sparse_feature",
     "to_pyg",
     "unpack_bytes",
     "unpack_strings",
     "verify",
+    "write_records",
 ]

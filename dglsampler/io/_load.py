@@ -15,7 +15,7 @@ from dglsampler.io._store_writer import StoreWriter, is_store
 from dglsampler.io._tables._api import ogb_raw_folder, read_ogb, read_tables
 
 
-def load(path: PathLike, *, random_access: bool = False) -> Graph:
+def load(path: PathLike, *, random_access: bool = False, progress: bool = False) -> Graph:
     """Open a store, an .npz archive, or what `read_tables` or `read_ogb` reads with no options.
 
     A store is mapped, not read, so opening takes the same short time at any size. Set
@@ -27,7 +27,7 @@ def load(path: PathLike, *, random_access: bool = False) -> Graph:
         return open_store(path, random_access).graph()
     if path.suffix.lower() == ".npz":
         return read_npz(path)
-    return read_ogb(path) if ogb_raw_folder(path) else read_tables(path)
+    return read_ogb(path) if ogb_raw_folder(path) else read_tables(path, progress=progress)
 
 
 def save(graph: Any, path: PathLike, *, progress: bool = False) -> None:

@@ -11,7 +11,7 @@ from dglsampler.io._atomic import PathLike, existing
 from dglsampler.io._builder import GraphBuilder
 from dglsampler.io._store_reader import open_store
 from dglsampler.io._store_writer import StoreWriter
-from dglsampler.io._tables._layout import find_tables, is_parquet
+from dglsampler.io._tables._layout import tables_at
 from dglsampler.io._tables._options import EdgeTable, NodeTable, Options, TableError
 
 _OGB_FILES = ("num-node-list.csv.gz", "num-node-dict.csv.gz", "data.npz", "edge_index_dict.npz")
@@ -76,9 +76,7 @@ def read_tables(
                 writer.add_graph(graph)
             return open_store(store).graph()
         else:
-            path = existing(table)
-            is_folder = path.is_dir() and not is_parquet(path)
-            specs += find_tables(path) if is_folder else [EdgeTable(path)]
+            specs += tables_at(existing(table))
     if store is None:
         builder = GraphBuilder()
         import_tables(specs, options, builder)

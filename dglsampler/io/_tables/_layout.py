@@ -46,8 +46,13 @@ def table_files(path: Path) -> list[Path]:
     return sorted(parts, key=lambda part: re.sub(r"\d+", lambda m: m[0].zfill(20), part.name))
 
 
-def find_tables(folder: Path) -> list[NodeTable | EdgeTable]:
-    """The tables nodes.* and edges.*, or nodes/TYPE.* and edges/SRC__RELATION__DST.*."""
+def tables_at(folder: Path) -> list[NodeTable | EdgeTable]:
+    """A folder's nodes.* and edges.*, or nodes/TYPE.* and edges/SRC__RELATION__DST.*.
+
+    A file, or a folder that is named like one, is a table of edges.
+    """
+    if folder.is_file() or _TABLE_FILE.fullmatch(folder.name):
+        return [EdgeTable(folder)]
     tables: list[NodeTable | EdgeTable] = []
     for entry in sorted(folder.iterdir()):
         role = (table_stem(entry) or "").lower()

@@ -1,0 +1,1 @@
+"""AGL's GraphFeature messages and record files."""

@@ -1,0 +1,148 @@
+import base64
+import csv
+
+import pytest
+import torch
+from io_helpers import contents
+
+import dglsampler as ds
+import dglsampler.function as fn
+from dglsampler.io import ORIGINAL_ID, Record, RecordError, original_ids, read_records
+
+
+def small(size):
+    return ds.io.decode_graph_feature(ds.io.encode_graph_feature(ds.graph(([0], [size]))))
+
+
+@pytest.mark.parametrize(("name", "compress"), [("r.csv", True), ("r.tsv", False)])
+def test_files_round_trip(tmp_path, name, compress):
+    path, columns = tmp_path / name, {"seed": 'a,"b"\tc', "label": "1 0.5"}
+    records = [Record(small(size), columns, small(2)) for size in (1, 30_000, 3)]
+    assert ds.io.write_records(path, iter(records), compress=compress) == 3
+    dataset = ds.io.RecordDataset([path, path])
+    for found, record in zip([*read_records(path), dataset[3]], records + records[:1], strict=True):
+        assert contents(found.graph) == contents(record.graph)
+        assert (found.columns, found.graph_2.num_nodes()) == (columns, 3)
+    assert len(dataset) == 6
+    assert ds.io.collate_records([dataset[-1]]).labels.tolist() == [[1, 0.5]]
+    with open(path, newline="") as file:
+        row = next(csv.DictReader(file, delimiter="," if compress else "\t"))
+    assert base64.b64decode(row["graph_feature"]).startswith(b"\x1f\x8b") == compress
+    assert row["seed"] == columns["seed"]
+
+
+def test_reading_streams_and_errors_name_the_line(tmp_path):
+    cell = base64.b64encode(ds.io.encode_graph_feature(small(1))).decode()
+    for line, error in [
+        (f"2;{cell[:-9]}", "not base64"),
+        (f"2;{cell[:-8]}", "not a GraphFeature"),
+        ("2;", "no nodes"),
+        (cell, "expected 2 cells"),
+        ("2;" + "A" * 100_000, "too large"),
+    ]:
+        text = f"\ufeffID;Graph_Feature\r\n\r\n1;{cell}\r\n{line}\r\n"
+        (tmp_path / "r.csv").write_bytes(text.encode())
+        records = read_records(tmp_path / "r.csv", max_bytes=1000)
+        assert next(records).columns == {"id": "1"}
+        with pytest.raises(RecordError, match=f"r.csv, line 4: .*{error}"):
+            next(records)
+
+
+def test_a_failed_write_keeps_the_old_file(tmp_path):
+    ds.io.write_records(tmp_path / "r.csv", [small(1)])
+    with pytest.raises(ValueError, match="record 2 has the columns"):
+        ds.io.write_records(tmp_path / "r.csv", [small(2), Record(small(2), {"label": "1"})])
+    assert [record.graph.num_nodes() for record in read_records(tmp_path / "r.csv")] == [2]
+    assert len(list(tmp_path.iterdir())) == 1
+
+
+@pytest.fixture
+def academic():
+    """A paper's class shows only in the features of its authors."""
+    labels = torch.randint(2, (300,))
+    papers = torch.arange(300).repeat(3)
+    authors = 2 * torch.randint(50, (900,)) + labels[papers]
+    cites = torch.randint(290, (2, 600))
+    g = ds.heterograph(
+        {("author", "writes", "paper"): (authors, papers), ("paper", "cites", "paper"): cites},
+        {"author": 100, "paper": 300},
+    )
+    g.nodes["author"].data["feat"] = torch.randn(100, 4) + 3 * (torch.arange(100)[:, None] % 2)
+    g.nodes["paper"].data["label"] = labels
+    g.nodes["paper"].data[ORIGINAL_ID] = ds.io.pack_strings(f"p{n}" for n in range(300))
+    return g
+
+
+def spec_of(g, fanout):
+    root = ds.SamplingSpecBuilder(g).seed("paper")
+    root.sample([fanout, fanout], "cites")
+    root.sample(fanout, "writes")
+    return root.build()
+
+
+def test_full_fanout_records_hold_exactly_the_neighbourhoods(tmp_path, academic):
+    g, path = academic, tmp_path / "r.csv"
+    assert ds.io.sample_records(g, spec_of(g, -1), path) == 300
+    cites, writes = (torch.stack(g.edges(etype=name), 1).tolist() for name in ("cites", "writes"))
+    for seed, record in enumerate(read_records(path)):
+        found, label = record.graph, str(int(g.nodes["paper"].data["label"][seed]))
+        assert record.columns == {"seed": f"p{seed}", "node_id": f"p{seed}", "label": label}
+        assert original_ids(found, found.roots["paper"], "paper") == [f"p{seed}"]
+        assert list(found.nodes["paper"].data) == [ORIGINAL_ID]
+        papers = [int(name[1:]) for name in original_ids(found, ntype="paper")]
+        authors = [int(name) for name in original_ids(found, ntype="author")]
+        assert len(set(papers)) == len(papers)
+        assert found.nodes["author"].data["feat"].equal(g.nodes["author"].data["feat"][authors])
+        near = {seed} | {src for src, dst in cites if dst == seed}
+        for name, edges, sources, ends in (
+            ("cites", cites, papers, near),
+            ("writes", writes, authors, {seed}),
+        ):
+            eids = map(int, ds.io.unpack_strings(found.edges[name].data[ORIGINAL_ID]))
+            pairs = [[sources[s], papers[d]] for s, d in zip(*found.edges(etype=name))]
+            expected = [(eid, edge) for eid, edge in enumerate(edges) if edge[1] in ends]
+            assert sorted(zip(eids, pairs)) == expected
+
+
+def test_link_seeds_and_repeatable_samples(tmp_path, academic):
+    spec = ds.SamplingSpec.from_text(
+        """symmetric_link_seed_op { op_name: "s" }
+        sampling_ops { op_name: "a" input_op_names: "s" edge_set_name: "rev_writes"
+                       sample_size: 2 strategy: RANDOM_UNIFORM }"""
+    )
+    for name in "ab":
+        links = [[5, 3], [3, 9], [7, 7]]
+        ds.io.sample_records(academic, spec, tmp_path / name, links, fields=(), seed=1)
+    assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
+    for link, record in zip(links, read_records(tmp_path / "a"), strict=True):
+        g, names = record.graph, [f"p{end}" for end in link]
+        assert original_ids(g, g.roots["paper"], "paper") == record.columns["seed"].split() == names
+        assert g.in_degrees().tolist() == [2] * len(set(link))
+        assert "feat" not in g.ndata
+    with pytest.raises(ValueError, match="pairs"):
+        ds.io.sample_records(academic, spec, tmp_path / "c")
+
+
+def test_a_dataset_trains_a_model(tmp_path, academic):
+    ds.io.sample_records(academic, spec_of(academic, 3), tmp_path / "r.csv", seed=0)
+    loader = torch.utils.data.DataLoader(
+        ds.io.RecordDataset(tmp_path / "r.csv"),
+        batch_size=30,
+        shuffle=True,
+        collate_fn=ds.io.collate_records,
+        num_workers=1,
+    )
+    model = torch.nn.Linear(4, 2)
+    optimizer = torch.optim.Adam(model.parameters(), lr=0.1)
+    for _ in range(4):
+        right = 0
+        for batch in loader:
+            g, labels = batch.graph, batch.labels[:, 0]
+            g.nodes["author"].data["h"] = model(g.nodes["author"].data["feat"])
+            g.update_all(fn.copy_u("h", "m"), fn.mean("m", "h"), etype="writes")
+            scores = g.nodes["paper"].data["h"][g.roots["paper"]]
+            optimizer.zero_grad()
+            torch.nn.functional.cross_entropy(scores, labels).backward()
+            optimizer.step()
+            right += int((scores.argmax(1) == labels).sum())
+    assert right > 285
