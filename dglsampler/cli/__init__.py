@@ -1,0 +1,5 @@
+"""The `dglsampler` command."""
+
+from dglsampler.cli._main import main
+
+__all__ = ["main"]
