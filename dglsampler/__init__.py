@@ -4,7 +4,10 @@ __version__ = "0.1.0"
 
 import contextlib as _contextlib
 
+from dglsampler import function
+from dglsampler._passing import edge_softmax, explain
 from dglsampler.backends import use_backend
+from dglsampler.function._compile import compile
 from dglsampler.graph import *
 from dglsampler.interop import *
 

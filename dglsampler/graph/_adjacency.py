@@ -34,6 +34,7 @@ class Adjacency:
         self._coo = coo
         self._csc = csc
         self._csr = csr
+        self._original = "csc" if csc else "coo" if coo else "csr"
 
     @classmethod
     def from_coo(
@@ -75,6 +76,22 @@ class Adjacency:
     def built_formats(self) -> list[str]:
         formats = {"coo": self._coo, "csr": self._csr, "csc": self._csc}
         return [name for name, arrays in formats.items() if arrays is not None]
+
+    def original_arrays(self) -> tuple[str, list[torch.Tensor]]:
+        """The name and arrays of a format that it has had from the start."""
+        arrays = getattr(self, self._original)()
+        return self._original, [array for array in arrays if array is not None]
+
+    def derived(self) -> dict[str, Any]:
+        """What was built from the original arrays, holding none of them."""
+        formats = {"csc": self._csc, "csr": self._csr}
+        built = {name: rows for name, rows in formats.items() if name != self._original}
+        return {**built, "cache": self.cache}
+
+    def adopt_derived(self, derived: dict[str, Any]) -> None:
+        self._csc = self._csc or derived.get("csc")
+        self._csr = self._csr or derived.get("csr")
+        self.cache = derived.get("cache", self.cache)
 
     def reverse(self) -> Adjacency:
         """The same edges pointing the other way, sharing the formats built so far."""

@@ -84,13 +84,18 @@ class Frame(MutableMapping[str, torch.Tensor]):
                 return table, rows.to(table.device)
         return column.fetch(), None
 
-    def subframe(self, ids: torch.Tensor) -> Frame:
-        """Rows `ids`, known to be in range, fetched lazily. The ids go under "_ID"."""
+    def select(self, ids: torch.Tensor) -> Frame:
+        """Rows `ids`, known to be in range, fetched lazily."""
         columns: dict[str, Column] = {
             name: LazyColumn(column, ids, ids.device) for name, column in self.columns.items()
         }
-        columns[NID] = ids
         return Frame(ids.shape[0], columns)
+
+    def subframe(self, ids: torch.Tensor) -> Frame:
+        """`select`, with the ids under "_ID"."""
+        frame = self.select(ids)
+        frame.columns[NID] = ids
+        return frame
 
     def clone(self) -> Frame:
         """Another frame over the same tensors."""

@@ -10,14 +10,14 @@ import torch
 
 from dglsampler.graph._frame import Frame
 from dglsampler.graph._ids import check_idtype, resolve_device
-from dglsampler.graph._queries import GraphQueries
 from dglsampler.graph._schema import CanonicalEtype, Etype, Schema
+from dglsampler.graph.passing._methods import MessagePassing
 
 _Self = TypeVar("_Self", bound="Graph")
 _Frames = tuple[dict[str, Frame], dict[str, Frame], dict[CanonicalEtype, Frame]]
 
 
-class Graph(GraphQueries):
+class Graph(MessagePassing):
     """A directed multigraph with typed nodes and edges, and tensors on both, with DGL's surface.
 
     Its structure never changes. Make one with `graph`, `heterograph`, `from_dgl` or `load`.

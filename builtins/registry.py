@@ -1,0 +1,40 @@
+"""Every builtin of `dglsampler.function`. After a change here, run `make generate`."""
+
+from __future__ import annotations
+
+from itertools import permutations
+from typing import NamedTuple
+
+
+class Target(NamedTuple):
+    letter: str
+    code: str
+    noun: str
+
+
+class Operator(NamedTuple):
+    name: str
+    formula: str
+
+
+TARGETS = (
+    Target("u", "SOURCE", "source node"),
+    Target("v", "DESTINATION", "destination node"),
+    Target("e", "EDGE", "edge"),
+)
+OPERATORS = (
+    Operator("add", "{} + {}"),
+    Operator("sub", "{} - {}"),
+    Operator("mul", "{} * {}"),
+    Operator("div", "{} / {}"),
+    Operator("dot", "({} * {}).sum(-1, keepdim=True)"),
+)
+BINARY = [(lhs, operator, rhs) for lhs, rhs in permutations(TARGETS, 2) for operator in OPERATORS]
+COPIED = [target for target in TARGETS if target.letter != "v"]
+REDUCERS = {"sum": "sum", "mean": "mean", "max": "largest", "min": "smallest"}
+# Old name: (new name, the old parameters).
+ALIASES = {
+    "copy_src": ("copy_u", ("src", "out")),
+    "copy_edge": ("copy_e", ("edge", "out")),
+    "src_mul_edge": ("u_mul_e", ("src", "edge", "out")),
+}

@@ -1,0 +1,83 @@
+"""What the compiled backends share around a launch: outputs, layouts and column tiles."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from dglsampler.backends._select import Backend
+from dglsampler.backends._structure import Compressed, Topology
+from dglsampler.ir._core import DST, Value, row_count
+from dglsampler.ir._kernel import Kernel
+
+_launchers: dict[tuple[Backend, str], Launcher] = {}
+
+
+def launcher_for(backend: Backend, kernel: Kernel) -> Launcher:
+    """Kernels that read the same share one launcher, whichever function they came from."""
+    key = (backend, kernel.text)
+    if key not in _launchers:
+        _launchers[key] = Launcher(backend_module(backend), kernel)
+    return _launchers[key]
+
+
+def backend_module(backend: Backend) -> Any:
+    """It has `MAX_ROW_SIZE`, `allocate`, and `CompiledKernel` with `launch` and `source`."""
+    return importlib.import_module(f"dglsampler.backends.{backend}._runtime")
+
+
+class Launcher:
+    """Runs a kernel whole or, where its rows would not fit in registers, in tiles of columns."""
+
+    def __init__(self, module: Any, kernel: Kernel) -> None:
+        self._kernel = kernel
+        self._allocate = module.allocate
+        self._width = width = kernel.separable_width
+        self.tiles: list[tuple[slice | None, Any]]
+        if width is None or kernel.row_size <= module.MAX_ROW_SIZE:
+            self.tiles = [(None, module.CompiledKernel(kernel))]
+            return
+        step = max(module.MAX_ROW_SIZE * width // kernel.row_size, 1)
+        windows = [slice(start, min(start + step, width)) for start in range(0, width, step)]
+        sizes = {window.stop - window.start for window in windows}
+        compiled = {size: module.CompiledKernel(kernel.narrowed(size)) for size in sizes}
+        self.tiles = [(window, compiled[window.stop - window.start]) for window in windows]
+
+    def __call__(self, topology: Topology, tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+        kernel = self._kernel
+        outputs = [
+            self._allocate((row_count(x.domain, topology), *x.shape), x.dtype, topology.device)
+            for x in kernel.program.outputs
+        ]
+        num_rows = row_count(kernel.side, topology)
+        if num_rows == 0:
+            return outputs
+        rows: Compressed | None = None
+        if kernel.needs_rows:
+            rows = topology.csc() if kernel.side is DST else topology.csr()
+        operands = [_with_dense_rows(tensor) for tensor in tensors] + outputs
+        for window, compiled in self.tiles:
+            columns = operands if window is None else self._columns(operands, window)
+            compiled.launch(topology, num_rows, rows, columns)
+        return outputs
+
+    def _columns(self, operands: list[torch.Tensor], window: slice) -> list[torch.Tensor]:
+        values: tuple[Value, ...] = self._kernel.program.inputs + self._kernel.program.outputs
+        return [
+            tensor[:, window] if value.shape[:1] == (self._width,) else tensor
+            for tensor, value in zip(operands, values)
+        ]
+
+
+def _with_dense_rows(tensor: torch.Tensor) -> torch.Tensor:
+    """Kernels take any stride between rows, and none within one."""
+    if tensor.is_neg():
+        tensor = tensor.resolve_neg()
+    if tensor.is_contiguous() or tensor[:1].is_contiguous():
+        return tensor
+    if tensor.stride(0) == 0:
+        return tensor[:1].contiguous().expand_as(tensor)
+    return tensor.contiguous()

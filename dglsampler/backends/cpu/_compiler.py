@@ -1,0 +1,60 @@
+"""LLVM text to a function that can be called, by way of the disk cache."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import threading
+from collections.abc import Callable
+
+import llvmlite.binding as llvm
+
+from dglsampler.backends import _disk_cache
+
+_lock = threading.Lock()
+# Engines own the memory that their code runs from.
+_engines: list[llvm.ExecutionEngine] = []
+
+
+def compile_function(source: str) -> Callable[[ctypes.Array[ctypes.c_int64]], None]:
+    """The function `kernel` of `source`. Calling it releases the GIL."""
+    with _lock:
+        key = repr((source, _host(), llvm.llvm_version_info))
+        code = _disk_cache.load(key)
+        if code is None:
+            code = _compile(source)
+            _disk_cache.store(key, code)
+        engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())
+        engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        engine.finalize_object()
+        _engines.append(engine)
+        return ctypes.CFUNCTYPE(None, ctypes.c_void_p)(engine.get_function_address("kernel"))
+
+
+def _compile(source: str) -> bytes:
+    machine = _target_machine()
+    module = llvm.parse_assembly(source)
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    module.verify()
+    tuning = llvm.create_pipeline_tuning_options(speed_level=1)
+    # The text is vectorised and unrolled already.
+    tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_unrolling = False
+    builder = llvm.create_pass_builder(machine, tuning)
+    builder.getModulePassManager().run(module, builder)
+    return machine.emit_object(module)
+
+
+@functools.cache
+def _host() -> tuple[str, str, str]:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return (
+        llvm.get_process_triple(),
+        llvm.get_host_cpu_name(),
+        llvm.get_host_cpu_features().flatten(),
+    )
+
+
+def _target_machine() -> llvm.TargetMachine:
+    triple, cpu, features = _host()
+    return llvm.Target.from_triple(triple).create_target_machine(cpu, features, opt=2, jit=True)

@@ -1,0 +1,82 @@
+"""One row of a value, laid flat over vector registers."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from dglsampler.backends.cpu._llvm import Builder, Vector
+from dglsampler.ir._core import Shape
+
+# One AVX-512 register of float32. LLVM splits it on narrower machines.
+CHUNK = 16
+_PADDING = -1
+
+
+class Lanes:
+    """Each chunk is emitted when first asked for, so that a chain of operations finishes with one
+    register before it starts on the next."""
+
+    def __init__(self, size: int, emit: Callable[[range], Vector]) -> None:
+        self.spans = [range(start, min(start + CHUNK, size)) for start in range(0, size, CHUNK)]
+        self._chunk = functools.cache(emit)
+
+    def at(self, span: range) -> Vector:
+        return self._chunk(span)
+
+    def chunks(self) -> list[Vector]:
+        return [self.at(span) for span in self.spans]
+
+
+def rearrange(b: Builder, x: Lanes, positions: np.ndarray) -> Lanes:
+    """The elements of `x` at `positions`, with zeros where those say `_PADDING`."""
+    flat = positions.ravel().tolist()
+
+    @functools.cache
+    def pick(wanted: tuple[int, ...]) -> Vector:
+        result = None
+        for index in sorted({position // CHUNK for position in wanted} - {_PADDING}):
+            span = x.spans[index]
+            lanes = [position - span.start if position in span else -1 for position in wanted]
+            part = b.shuffle(x.at(span), None, lanes)
+            result = part if result is None else _blend(b, result, part, [n >= 0 for n in lanes])
+        if _PADDING not in wanted and result is not None:
+            return result
+        # Negative zero is the one whose addition LLVM may drop.
+        zeros = b.operand(-0.0, x.at(x.spans[0])._replace(length=len(wanted)))
+        return zeros if result is None else _blend(b, zeros, result, [n >= 0 for n in wanted])
+
+    return Lanes(len(flat), lambda span: pick(tuple(flat[span.start : span.stop])))
+
+
+def _blend(b: Builder, base: Vector, other: Vector, from_other: list[bool]) -> Vector:
+    lanes = [lane + base.length * chosen for lane, chosen in enumerate(from_other)]
+    return b.shuffle(base, other, lanes)
+
+
+def _positions(shape: Shape) -> np.ndarray:
+    return np.arange(math.prod(shape)).reshape(shape)
+
+
+def broadcast(b: Builder, x: Lanes, shape: Shape, target: Shape) -> Lanes:
+    return x if shape == target else rearrange(b, x, np.broadcast_to(_positions(shape), target))
+
+
+def sum_axis(b: Builder, x: Lanes, shape: Shape, axis: int) -> Lanes:
+    """Adds halves until one is left, so that the sums of several heads share their shuffles."""
+    while (length := shape[axis]) > 1:
+        half = 1 << (length - 1).bit_length() - 1
+        padding = [(0, 2 * half - length if each == axis else 0) for each in range(len(shape))]
+        padded = np.pad(_positions(shape), padding, constant_values=_PADDING)
+        low, high = (rearrange(b, x, part) for part in np.split(padded, 2, axis))
+        shape = (*shape[:axis], half, *shape[axis + 1 :])
+        x = Lanes(math.prod(shape), functools.partial(_add, b, low, high))
+    return x
+
+
+def _add(b: Builder, x: Lanes, y: Lanes, span: range) -> Vector:
+    first = x.at(span)
+    return b.binary("fadd" if first.is_float else "add", first, y.at(span))

@@ -1,0 +1,39 @@
+"""The IR, one primitive at a time. It stores every per-edge value."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import torch
+
+from dglsampler.backends._structure import Topology
+from dglsampler.ir._core import HALF_DTYPES, TABLE, Kind, Program, Value
+
+
+def interpret(
+    program: Program, topology: Topology, tensors: Sequence[torch.Tensor]
+) -> list[torch.Tensor]:
+    memory = dict(zip(program.inputs, tensors))
+    for value in program.body:
+        memory[value] = _evaluate(value, topology, [memory[arg] for arg in value.args])
+    return [_as_declared(memory[value], value) for value in program.outputs]
+
+
+def run_operation(value: Value, topology: Topology, args: Sequence[torch.Tensor]) -> torch.Tensor:
+    """One primitive in torch, for the steps between compiled kernels."""
+    assert value.op.reference is not None
+    return _as_declared(value.op.reference(topology, value, *args), value)
+
+
+def _evaluate(value: Value, topology: Topology, args: list[torch.Tensor]) -> torch.Tensor:
+    """Half values are carried as float32, as they are inside a compiled kernel."""
+    for index, arg in enumerate(value.args):
+        if arg.dtype in HALF_DTYPES:
+            in_memory = value.op.kind is Kind.DENSE or arg.domain is TABLE
+            args[index] = args[index].to(arg.dtype if in_memory else torch.float32)
+    assert value.op.reference is not None
+    return value.op.reference(topology, value, *args)
+
+
+def _as_declared(tensor: torch.Tensor, value: Value) -> torch.Tensor:
+    return tensor if tensor.dtype == value.dtype else tensor.to(value.dtype)

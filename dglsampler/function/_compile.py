@@ -1,0 +1,68 @@
+"""`@compile`: message functions in ordinary torch code, traced into the IR."""
+
+from __future__ import annotations
+
+import functools
+import types
+import warnings
+from collections.abc import Callable
+from typing import Any, overload
+
+Udf = Callable[..., dict[str, Any]]
+
+_reported: set[tuple[object, str]] = set()
+
+
+class CompiledFunction:
+    """What `compile` returns. Called directly, as stock DGL calls it, it is the plain function."""
+
+    def __init__(self, function: Udf, fullgraph: bool) -> None:
+        self.function = function
+        self.fullgraph = fullgraph
+
+    def __call__(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        from dglsampler.interop._edge_batch import with_softmax
+
+        return self.function(*map(with_softmax, args), **kwargs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> CompiledFunction:
+        if instance is None:
+            return self
+        return CompiledFunction(types.MethodType(self.function, instance), self.fullgraph)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("__name__", "__qualname__"):
+            return getattr(self.function, name)
+        raise AttributeError(name)
+
+    def __repr__(self) -> str:
+        return f"compile({getattr(self.function, '__qualname__', self.function)})"
+
+    def _warn_once(self, reason: str) -> None:
+        key = (getattr(self.function, "__code__", type(self.function)), reason)
+        if key not in _reported:
+            _reported.add(key)
+            warnings.warn(
+                f"{self!r} runs eagerly and stores per-edge values: {reason} "
+                "Pass fullgraph=True to make this an error.",
+                stacklevel=2,
+            )
+
+
+@overload
+def compile(function: Udf, *, fullgraph: bool = False) -> CompiledFunction: ...
+@overload
+def compile(*, fullgraph: bool = False) -> Callable[[Udf], CompiledFunction]: ...
+def compile(function: Udf | None = None, *, fullgraph: bool = False) -> Any:
+    """Make a DGL message function run as fused kernels in `update_all`, `apply_edges` and the like.
+
+    The function is traced at every call, so it sees the current values of the parameters and flags
+    that it captures; kernels are compiled once. What cannot be traced runs eagerly with one
+    warning, or raises `NotImplementedError` under `fullgraph=True`.
+    """
+    if function is None:
+        return functools.partial(compile, fullgraph=fullgraph)
+    if not callable(function):
+        raise TypeError(f"Expected a message function to compile, got {function!r}.")
+    inner = function.function if isinstance(function, CompiledFunction) else function
+    return CompiledFunction(inner, fullgraph)

@@ -1,0 +1,117 @@
+"""From a message, a reducer and the types of their tensors to a program that can run."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+
+from dglsampler.function._message import MessageFunction
+from dglsampler.ir._core import DST, TABLE, Domain, Program, Type, Value, new_input, require
+from dglsampler.ir._edges import DEGREE, MAX, MIN, READ, SUM, WRITE, gather, mean, softmax
+from dglsampler.ir._elementwise import cast
+from dglsampler.ir._executor import Executable
+from dglsampler.ir._passes import optimize
+from dglsampler.ir._shapes import with_rank
+
+# Requests are plain tuples, so that torch.compile can treat them as constants.
+Recipe = tuple[Any, ...]
+"""A `MessageFunction` class and its arguments."""
+Reduction = tuple[str, int] | None
+"""A reducer's name, and which of the messages it takes."""
+Slot = tuple[str, tuple[int, ...], torch.dtype, torch.dtype | None]
+"""An operand's domain, row shape and dtype, and the dtype of its index map if it has one."""
+
+_DTYPES = (
+    *(torch.float32, torch.float64, torch.bfloat16, torch.float16),
+    *(torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8, torch.bool),
+)
+
+
+class Operand(NamedTuple):
+    """A tensor that a message reads: directly, or as rows `ids` of a table."""
+
+    name: str
+    domain: str
+    tensor: torch.Tensor
+    ids: torch.Tensor | None = None
+
+    def gathered(self) -> torch.Tensor:
+        return self.tensor if self.ids is None else self.tensor.index_select(0, self.ids)
+
+
+def slots_of(operands: Sequence[Operand]) -> tuple[Slot, ...]:
+    """Under torch.compile this fixes the feature sizes, and leaves the row counts free."""
+    slots = []
+    for _, domain, tensor, ids in operands:
+        row = tensor.shape if domain == "global" else tensor.shape[1:]
+        shape = tuple([operator.index(size) for size in row])
+        slots.append((domain, shape, tensor.dtype, None if ids is None else ids.dtype))
+    return tuple(slots)
+
+
+def declare(slots: Sequence[Slot]) -> tuple[list[Value], list[Value]]:
+    """A program's inputs, and the value of each operand."""
+    inputs: list[Value] = []
+    operands = []
+    for domain, shape, dtype, ids_dtype in slots:
+        require(dtype in _DTYPES, "real numbers of 64 bits or fewer", dtype)
+        if ids_dtype is None:
+            inputs.append(new_input(Type(Domain(domain), shape, dtype)))
+            operands.append(inputs[-1])
+        else:
+            inputs.append(new_input(Type(TABLE, shape, dtype)))
+            inputs.append(new_input(Type(Domain(domain), (), ids_dtype)))
+            operands.append(READ(*inputs[-2:]))
+    return inputs, operands
+
+
+def lower(recipe: Recipe, reduction: Reduction, slots: Sequence[Slot]) -> Program:
+    inputs, operands = declare(slots)
+    weights = operands.pop() if reduction and reduction[0] == "weighted_sum" else None
+    messages = recipe[0](*recipe[1:]).lower(*operands)
+    if reduction is None:
+        return Program.of(inputs, messages)
+    reducer, index = reduction
+    message = messages[index]
+    if weights is not None:
+        require(message.dtype.is_floating_point, "floating-point messages for mean", message.dtype)
+        reduced = SUM(
+            message * cast(with_rank(weights, len(message.shape)), message.dtype), attr=DST
+        )
+    elif reducer == "mean":
+        reduced = mean(message)
+    else:
+        reduced = {"sum": SUM, "max": MAX, "min": MIN}[reducer](message, attr=DST)
+    return Program.of(inputs, [reduced], keep=messages)
+
+
+@functools.lru_cache(maxsize=4096)
+def executable_for(recipe: Recipe, reduction: Reduction, slots: tuple[Slot, ...]) -> Executable:
+    return Executable(optimize(lower(recipe, reduction, slots)))
+
+
+class EdgeSoftmax(MessageFunction):
+    def __init__(self, side: str) -> None:
+        self._side = Domain(side)
+
+    def lower(self, *operands: Value) -> list[Value]:
+        return [softmax(gather(operands[0]), self._side)]
+
+
+class Degrees(MessageFunction):
+    def __init__(self, side: str) -> None:
+        self._side = Domain(side)
+
+    def lower(self, *operands: Value) -> list[Value]:
+        return [DEGREE(attr=self._side)]
+
+
+class WriteRows(MessageFunction):
+    """From a table, ids and rows, the table with those rows replaced."""
+
+    def lower(self, *operands: Value) -> list[Value]:
+        return [WRITE(*operands)]

@@ -1,0 +1,74 @@
+"""A message function's torch calls as plain data, and their translation to IR.
+
+Recording is cheap and happens at every call. Translation happens once for each distinct tape.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+from dglsampler.function._lowering import Slot, declare
+from dglsampler.function._message import MessageFunction
+from dglsampler.function._torch_ops import OPS
+from dglsampler.ir._core import GLOBAL, Value
+from dglsampler.ir._edges import gather
+
+Step = tuple[str, tuple[Any, ...], tuple[tuple[str, Any], ...]]
+"""An operation's name, arguments and keywords. Each argument is a tuple led by its kind."""
+
+
+class Untraceable(NotImplementedError):
+    """A message function does something that the IR cannot express."""
+
+
+class TracedMessage(MessageFunction):
+    def __init__(self, steps: tuple[Step, ...], outputs: tuple[int, ...]) -> None:
+        self._steps = steps
+        self._outputs = outputs
+
+    def lower(self, *operands: Value) -> list[Value]:
+        values = _replay(self._steps, operands)
+        return [values[index] for index in self._outputs]
+
+
+def _replay(steps: Sequence[Step], operands: Sequence[Value]) -> list[Value]:
+    values: list[Value] = []
+
+    def decode(argument: tuple[Any, ...]) -> Any:
+        kind, *parts = argument
+        if kind == "step":
+            return values[parts[0]]
+        if kind == "operand":
+            operand = operands[parts[0]]
+            return operand if operand.domain is GLOBAL else gather(operand)
+        if kind == "sequence":
+            return tuple(decode(part) for part in parts)
+        return slice(*parts) if kind == "slice" else parts[0]
+
+    for name, args, kwargs in steps:
+        try:
+            result = OPS[name](*map(decode, args), **{key: decode(x) for key, x in kwargs})
+        except (ValueError, TypeError, IndexError, AttributeError, NotImplementedError) as error:
+            raise Untraceable(f"this use of `{name}` cannot be traced ({error}).") from error
+        values.append(result)
+    return values
+
+
+def last_type(steps: tuple[Step, ...], slots: tuple[Slot, ...]) -> tuple[Any, ...]:
+    """(row shape, dtype, None) of the last step, or (None, None, why some step is untraceable)."""
+    return _last_type(steps, slots)
+
+
+@functools.lru_cache(maxsize=4096)
+def _last_type(steps: tuple[Step, ...], slots: tuple[Slot, ...]) -> tuple[Any, ...]:
+    try:
+        value = _replay(steps, declare(slots)[1])[-1]
+    except (Untraceable, ValueError) as error:
+        return None, None, str(error)
+    return value.shape, value.dtype, None
+
+
+# What torch.compiler.assume_constant_result sets; calling it would import all of Dynamo.
+last_type._dynamo_marked_constant = True  # type: ignore[attr-defined]

@@ -1,0 +1,285 @@
+"""Running a message function on stand-ins for its tensors, to record what it does."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+
+from dglsampler.function._lowering import Operand, slots_of
+from dglsampler.function._tape import Step, Untraceable, last_type
+from dglsampler.function._torch_ops import ALIASES, ALL_EDGES, OPS
+
+_VIEWS = (
+    "view",
+    "expand",
+    "unsqueeze",
+    "squeeze",
+    "flatten",
+    "getitem",
+    "detach",
+    "contiguous",
+    "to",
+)
+_PRODUCTS = ("linear", "matmul")
+# An odd multiplier keeps the dropout masks of one function apart.
+_SALT_STRIDE = 7919
+
+
+class Tape:
+    def __init__(self, num_edges: int, device: torch.device) -> None:
+        self.num_edges = num_edges
+        self.device = device
+        self.steps: list[Step] = []
+        self.operands: list[Operand] = []
+        self._captured: list[tuple[torch.Tensor, int]] = []
+
+    def read(self, operand: Operand) -> Traced:
+        traced = self._append("operand", (self._add_operand(operand),), ())
+        traced._operand = operand
+        return traced
+
+    def type_at(self, index: int) -> tuple[tuple[int, ...], torch.dtype]:
+        """Raises if any step up to there cannot be translated."""
+        shape, dtype, problem = last_type(tuple(self.steps[: index + 1]), slots_of(self.operands))
+        if problem is not None:
+            raise Untraceable(problem)
+        return shape, dtype
+
+    def record(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        in_place = bool(kwargs.pop("inplace", False)) or name.endswith("_")
+        called, name = name, ALIASES.get(name.rstrip("_"), name.rstrip("_"))
+        if name not in OPS:
+            raise Untraceable(f"`{called}` cannot be traced.")
+        if "axis" in kwargs:
+            kwargs["dim"] = kwargs.pop("axis")
+        if name == "getitem" and isinstance(args[0], torch.Tensor):
+            return self._look_up(args[0], args[1])
+        if name == "dropout":
+            if not kwargs.pop("training", True) or kwargs.get("p") == 0:
+                return args[0]
+            key = torch.randint(-(2**31), 2**31, (), dtype=torch.int32, device=self.device)
+            kwargs.update(key=key, salt=len(self.steps) * _SALT_STRIDE)
+        elif name in ("view", "expand"):
+            rows, *sizes = args[1] if isinstance(args[1], tuple | list) else args[1:]
+            args = (
+                args[0],
+                -1 if rows == -1 else ALL_EDGES if rows == self.num_edges else rows,
+                *sizes,
+            )
+        elif name in _PRODUCTS:
+            kwargs["autocast"] = autocast_dtype(self.device)
+
+        companion = None if name in _PRODUCTS else _first_traced((args, tuple(kwargs.values())))
+        result = self._append(
+            name,
+            tuple([self._encode(x, companion) for x in args]),
+            tuple([(key, self._encode(x, companion)) for key, x in kwargs.items()]),
+        )
+        if name in _VIEWS and isinstance(args[0], Traced):
+            result._shares_memory = args[0]._shares_memory = True
+        return self._overwrite(args[0], result, called) if in_place else result
+
+    def _overwrite(self, target: Any, result: Traced, name: str) -> Traced:
+        if not isinstance(target, Traced) or target._shares_memory or target._is_stored():
+            raise Untraceable(f"`{name}` in place, on shared memory, cannot be traced.")
+        if result.dtype != target.dtype:
+            result = result.to(target.dtype)
+        target._index, target._operand = result._index, None
+        return target
+
+    def _look_up(self, table: torch.Tensor, index: Any) -> Traced:
+        """`table[edges.data["type"]]` is a read through an index map."""
+        field = index._operand if isinstance(index, Traced) else None
+        if (
+            field is None
+            or field.tensor.dim() != 1
+            or field.tensor.dtype not in (torch.int32, torch.int64)
+        ):
+            raise Untraceable("indexing by anything but a field of ids cannot be traced.")
+        ids = field.gathered()
+        if not torch.compiler.is_compiling() and len(ids):
+            low, high = torch.stack(torch.aminmax(ids)).tolist()
+            if low < 0 or high >= len(table):
+                raise Untraceable("indexing by ids outside [0, rows) cannot be traced.")
+        return self.read(Operand("a captured table", field.domain, table, ids))
+
+    def _append(self, name: str, args: tuple[Any, ...], kwargs: tuple[Any, ...]) -> Traced:
+        self.steps.append((name, args, kwargs))
+        return Traced(self, len(self.steps) - 1)
+
+    def _add_operand(self, operand: Operand) -> tuple[str, int]:
+        self.operands.append(operand)
+        return "operand", len(self.operands) - 1
+
+    def _encode(self, x: Any, companion: Traced | None) -> tuple[Any, ...]:
+        if isinstance(x, Traced):
+            return "step", x._index
+        if isinstance(x, torch.Tensor):
+            return self._capture(x, companion)
+        if isinstance(x, tuple | list):
+            return "sequence", *[self._encode(item, companion) for item in x]
+        if isinstance(x, slice) and all(
+            isinstance(n, int | None) for n in (x.start, x.stop, x.step)
+        ):
+            return "slice", x.start, x.stop, x.step
+        # With its kind, because 1, 1.0 and True are equal keys and promote differently.
+        for kind in (bool, int, float):
+            if isinstance(x, kind):
+                return kind.__name__, kind(x)
+        if x is None or x is Ellipsis or isinstance(x, str | torch.dtype):
+            return "constant", x
+        if hasattr(x, "item") and getattr(x, "shape", None) == ():
+            return self._encode(x.item(), companion)
+        raise Untraceable(f"an argument of type {type(x).__name__} cannot be traced.")
+
+    def _capture(self, tensor: torch.Tensor, companion: Traced | None) -> tuple[str, int]:
+        if (
+            companion is not None
+            and tensor.dim() > 0
+            and tensor.shape[0] != 1
+            and tensor.shape[0] == self.num_edges
+            and tensor.dim() == companion.dim()
+        ):
+            return self._add_operand(Operand("a captured tensor", "edge", tensor))
+        for seen, index in self._captured:
+            if seen is tensor:
+                return "operand", index
+        self._captured.append((tensor, len(self.operands)))
+        placed = tensor.to(self.device) if tensor.dim() == 0 else tensor
+        return self._add_operand(Operand("a captured tensor", "global", placed))
+
+
+def autocast_dtype(device: torch.device) -> torch.dtype | None:
+    if device.type in ("cpu", "cuda") and torch.is_autocast_enabled(device.type):
+        return torch.get_autocast_dtype(device.type)
+    return None
+
+
+def _first_traced(arguments: Any) -> Traced | None:
+    for argument in arguments:
+        found = _first_traced(argument) if isinstance(argument, tuple | list) else argument
+        if isinstance(found, Traced):
+            return found
+    return None
+
+
+def _operator(name: str, reflected: bool = False) -> Callable[..., Any]:
+    def method(self: Traced, *others: Any) -> Any:
+        return self._tape.record(name, (*others, self) if reflected else (self, *others), {})
+
+    return method
+
+
+class Traced:
+    """Stands for a tensor with a row for each edge."""
+
+    # So that a NumPy number on the left defers to this class.
+    __array_ufunc__ = None
+
+    def __init__(self, tape: Tape, index: int) -> None:
+        self._tape = tape
+        self._index = index
+        self._operand: Operand | None = None
+        self._shares_memory = False
+
+    @classmethod
+    def __torch_function__(
+        cls, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        kwargs = dict(kwargs or {})
+        traced = _first_traced((args, tuple(kwargs.values())))
+        assert traced is not None
+        name = func.__name__
+        if name in ("chunk", "split", "unbind"):
+            return getattr(traced, name)(*args[1:], **kwargs)
+        if name == "embedding" and not any(kwargs.values()) and kwargs["padding_idx"] is None:
+            return traced._tape.record("getitem", (args[1], args[0]), {})
+        return traced._tape.record(name[2:-2] if name[:2] == "__" else name, args, kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        if name[0] == "_":
+            raise AttributeError(name)
+        if name.rstrip("_") not in OPS and name.rstrip("_") not in ALIASES:
+            raise Untraceable(f"`{name}` cannot be traced.")
+        return lambda *args, **kwargs: self._tape.record(name, (self, *args), kwargs)
+
+    @property
+    def shape(self) -> torch.Size:
+        return torch.Size([self._tape.num_edges, *self._tape.type_at(self._index)[0]])
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self._tape.type_at(self._index)[1]
+
+    @property
+    def device(self) -> torch.device:
+        return self._tape.device
+
+    @property
+    def ndim(self) -> int:
+        return self.dim()
+
+    def dim(self) -> int:
+        return len(self._tape.type_at(self._index)[0]) + 1
+
+    def size(self, dim: int | None = None) -> Any:
+        return self.shape if dim is None else self.shape[dim]
+
+    def to(self, target: Any = None, dtype: torch.dtype | None = None) -> Any:
+        if isinstance(target, torch.dtype):
+            dtype = target
+        elif isinstance(target, torch.Tensor | Traced):
+            dtype = target.dtype
+        elif target is not None and torch.device(target).type != self.device.type:
+            raise Untraceable("`to` another device cannot be traced.")
+        return self if dtype is None else self._tape.record("to", (self, dtype), {})
+
+    type_as = to
+
+    def where(self, condition: Any, other: Any) -> Any:
+        return self._tape.record("where", (condition, self, other), {})
+
+    def split(self, split_size: Any, dim: int = 0) -> tuple[Any, ...]:
+        length, sizes = self.shape[dim], split_size
+        if isinstance(sizes, int):
+            sizes = [min(sizes, length - start) for start in range(0, length, sizes)]
+        if dim % self.dim() == 0 or sum(sizes) != length:
+            raise Untraceable("this use of `split` cannot be traced.")
+        before = (slice(None),) * (dim % self.dim())
+        starts = [sum(sizes[:index]) for index in range(len(sizes))]
+        return tuple([self[(*before, slice(at, at + n))] for at, n in zip(starts, sizes)])
+
+    def chunk(self, chunks: int, dim: int = 0) -> tuple[Any, ...]:
+        return self.split(-(-self.shape[dim] // chunks), dim)
+
+    def unbind(self, dim: int = 0) -> tuple[Any, ...]:
+        return tuple([part.squeeze(dim) for part in self.split(1, dim)])
+
+    def _is_stored(self) -> bool:
+        """Eagerly, an edge field is the graph's own tensor and not a gathered copy."""
+        return self._operand is not None and self._operand.domain == "edge"
+
+    def __bool__(self) -> bool:
+        raise Untraceable("a branch on a tensor's values cannot be traced; use torch.where.")
+
+    def __iter__(self) -> Iterator[Any]:
+        raise Untraceable("a loop over edges cannot be traced.")
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, list):
+            raise Untraceable("indexing by a list cannot be traced.")
+        return self._tape.record("getitem", (self, index), {})
+
+    __add__, __radd__, __iadd__ = _operator("add"), _operator("add", True), _operator("add_")
+    __sub__, __rsub__, __isub__ = _operator("sub"), _operator("sub", True), _operator("sub_")
+    __mul__, __rmul__, __imul__ = _operator("mul"), _operator("mul", True), _operator("mul_")
+    __truediv__, __rtruediv__ = _operator("div"), _operator("div", True)
+    __itruediv__ = _operator("div_")
+    __pow__, __rpow__, __matmul__ = _operator("pow"), _operator("pow", True), _operator("matmul")
+    __neg__, __abs__, __invert__ = _operator("neg"), _operator("abs"), _operator("bitwise_not")
+    __and__, __or__ = _operator("bitwise_and"), _operator("bitwise_or")
+    __lt__, __le__, __gt__, __ge__ = (_operator(name) for name in ("lt", "le", "gt", "ge"))
+    __eq__, __ne__ = _operator("eq"), _operator("ne")
+    __hash__ = object.__hash__

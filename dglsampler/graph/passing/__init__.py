@@ -1,0 +1,1 @@
+"""Message passing on graphs: from fields and functions to programs, and back to fields."""

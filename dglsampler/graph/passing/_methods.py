@@ -1,0 +1,192 @@
+"""The methods that pass messages. Each computes all of its results before it stores any."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+
+from dglsampler.graph._frame import Frame
+from dglsampler.graph._ids import ALL, Ids, as_ids, is_all
+from dglsampler.graph._queries import GraphQueries
+from dglsampler.graph._schema import CanonicalEtype, Etype, pick_ntype
+from dglsampler.graph.passing._across import CROSS_REDUCERS, CrossReducer, reduce_across
+from dglsampler.graph.passing._bind import Fields, checked_results
+from dglsampler.graph.passing._merged import joint_relation
+from dglsampler.graph.passing._relation import Relation, relation_of
+from dglsampler.graph.passing._run import write_rows
+from dglsampler.graph.passing._single import aggregate, apply_to_nodes, messages
+
+EdgeSelection = Ids | tuple[Ids, Ids] | str
+
+
+class MessagePassing(GraphQueries):
+    def update_all(
+        self,
+        message_func: Any,
+        reduce_func: Any,
+        apply_node_func: Any = None,
+        etype: Etype | None = None,
+    ) -> None:
+        """Send a message along every edge, and reduce those into each destination's fields.
+
+        With several relations and none named, all those into a node type count as one.
+        """
+        relations = self._joint_relations(etype)
+        results = [aggregate(x, message_func, reduce_func, apply_node_func) for x in relations]
+        for relation, fields in zip(relations, results):
+            relation.frames[1].columns.update(fields)
+
+    def multi_update_all(
+        self,
+        etype_dict: Mapping[Any, Sequence[Any]],
+        cross_reducer: CrossReducer,
+        apply_node_func: Any = None,
+    ) -> None:
+        """Run `{relation: (message, reduce[, apply])}`, and combine the relations' results.
+
+        `cross_reducer` is "sum", "mean", "max", "min", "stack", or a function of a list.
+        """
+        if not callable(cross_reducer) and cross_reducer not in CROSS_REDUCERS:
+            raise ValueError(
+                f"Expected a function or one of {CROSS_REDUCERS}, got {cross_reducer!r}."
+            )
+        jobs: dict[str, list[Any]] = {}
+        for etype, functions in etype_dict.items():
+            if not isinstance(functions, tuple | list) or len(functions) not in (2, 3):
+                raise TypeError(
+                    f"Expected (message, reduce[, apply]) for {etype!r}, got {functions!r}."
+                )
+            relation = relation_of(self, etype)
+            jobs.setdefault(relation.dsttype, []).append((relation, *functions, None)[:4])
+        results = {}
+        for ntype, each in jobs.items():
+            frame = self._dst_frames[ntype]
+            fields = reduce_across(self, each, cross_reducer)
+            results[ntype] = checked_results(fields, frame.num_rows, self._device, "nodes")
+            if apply_node_func is not None:
+                ids = torch.arange(frame.num_rows, dtype=self._idtype, device=self._device)
+                fields.update(apply_to_nodes(apply_node_func, ids, ntype, frame, fields))
+        for ntype, fields in results.items():
+            self._dst_frames[ntype].columns.update(fields)
+
+    def apply_edges(
+        self, func: Any, edges: EdgeSelection = ALL, etype: Etype | None = None
+    ) -> None:
+        """Store a message function's results as edge fields: of every relation, if none is named.
+
+        `edges` selects by id or as (sources, destinations); other edges keep their values, or 0.
+        """
+        if is_all(edges):
+            etypes = self._schema.relations if etype is None else (etype,)
+            relations = [relation_of(self, each) for each in etypes]
+            for relation, fields in zip(relations, [messages(x, func) for x in relations]):
+                relation.frames[2].columns.update(fields)
+            return
+        eids = self._edge_ids_of(edges, etype).unique()
+        part = relation_of(self, etype).along(eids)
+        _store_rows(self._edge_frame(etype), eids, messages(part, func), part, "edge")
+
+    def apply_nodes(self, func: Any, v: Ids | str = ALL, ntype: str | None = None) -> None:
+        """Store the results of `func(nodes)` as node fields, for all nodes or for `v`."""
+        frame = self._node_frame(ntype)
+        name = ntype or pick_ntype(None, self._schema.ntypes)
+        if is_all(v):
+            ids = torch.arange(frame.num_rows, dtype=self._idtype, device=self._device)
+            frame.columns.update(apply_to_nodes(func, ids, name, frame, {}))
+            return
+        ids = as_ids(v, frame.num_rows, f"{name!r} node", self._device)  # type: ignore[arg-type]
+        fields = apply_to_nodes(func, ids.to(self._idtype), name, frame.select(ids), {})
+        frame.columns.update(
+            {key: _old_or_zeros(frame, key, x).index_put((ids,), x) for key, x in fields.items()}
+        )
+
+    def pull(
+        self,
+        v: Ids,
+        message_func: Any,
+        reduce_func: Any,
+        apply_node_func: Any = None,
+        etype: Etype | None = None,
+    ) -> None:
+        """`update_all` for the nodes `v` alone. Other nodes keep their values, or get 0."""
+        relation = relation_of(self, etype)
+        nodes = as_ids(v, relation.adjacency.num_dst, f"{relation.dsttype!r} node", self._device)
+        self._update_part(relation.into(nodes.unique()), message_func, reduce_func, apply_node_func)
+
+    def send_and_recv(
+        self,
+        edges: EdgeSelection,
+        message_func: Any,
+        reduce_func: Any,
+        apply_node_func: Any = None,
+        etype: Etype | None = None,
+    ) -> None:
+        """`update_all` along `edges` alone, given by id or as (sources, destinations).
+
+        Nodes that none of them reaches keep their values, or get 0.
+        """
+        eids = self._edge_ids_of(edges, etype).sort().values
+        part = relation_of(self, etype).along(eids, only_their_destinations=True)
+        self._update_part(part, message_func, reduce_func, apply_node_func)
+
+    def push(
+        self,
+        u: Ids,
+        message_func: Any,
+        reduce_func: Any,
+        apply_node_func: Any = None,
+        etype: Etype | None = None,
+    ) -> None:
+        """`send_and_recv` along the out-edges of the nodes `u`."""
+        eids = self.out_edges(u, "eid", etype)
+        self.send_and_recv(eids, message_func, reduce_func, apply_node_func, etype)
+
+    def _joint_relations(self, etype: Etype | None) -> list[Relation]:
+        """The named relation, or else one for each node type that receives."""
+        if etype is not None or len(self._schema.relations) == 1:
+            return [relation_of(self, etype)]
+        into: dict[str, list[CanonicalEtype]] = {}
+        for key in self._schema.relations:
+            into.setdefault(key[2], []).append(key)
+        return [
+            joint_relation(self, keys) if len(keys) > 1 else relation_of(self, keys[0])
+            for keys in into.values()
+        ]
+
+    def _update_part(self, part: Relation, *functions: Any) -> None:
+        assert part.dst_ids is not None
+        if len(part.dst_ids):
+            fields = aggregate(part, *functions)
+            _store_rows(self._dst_frames[part.dsttype], part.dst_ids, fields, part, "dst")
+
+    def _edge_ids_of(self, edges: Any, etype: Etype | None) -> torch.Tensor:
+        if is_all(edges):
+            return self.all_edges("eid", etype=etype)
+        if isinstance(edges, tuple) and len(edges) == 2:
+            edges = self.edge_ids(*edges, etype=etype)
+        return as_ids(edges, self._adjacency(etype).num_edges, "edge", self._device)
+
+
+def _store_rows(
+    frame: Frame, ids: torch.Tensor, fields: Fields, part: Relation, domain: str
+) -> None:
+    frame.columns.update(
+        {
+            name: write_rows(part.adjacency, domain, _old_or_zeros(frame, name, rows), ids, rows)
+            for name, rows in fields.items()
+        }
+    )
+
+
+def _old_or_zeros(frame: Frame, name: str, rows: torch.Tensor) -> torch.Tensor:
+    if name not in frame:
+        return rows.new_zeros(frame.num_rows, *rows.shape[1:])
+    old = frame[name]
+    if old.shape[1:] != rows.shape[1:] or old.dtype != rows.dtype:
+        raise ValueError(
+            f"Expected rows of {old.dtype} and shape {tuple(old.shape[1:])} to update part of "
+            f"{name!r}, got {rows.dtype} and {tuple(rows.shape[1:])}. Write to another field."
+        )
+    return old

@@ -1,0 +1,69 @@
+"""The edges that one round of message passing runs over."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import torch
+
+from dglsampler.backends._structure import Compressed
+from dglsampler.function._lowering import Operand
+from dglsampler.graph._adjacency import Adjacency, row_positions
+from dglsampler.graph._base import GraphBase
+from dglsampler.graph._frame import Frame, missing_field
+from dglsampler.graph._schema import CanonicalEtype, Etype
+
+DOMAINS = ("src", "dst", "edge")
+"""In the order of DGL's target codes."""
+_ROWS = ("source nodes", "destination nodes", "edges")
+
+
+class Relation(NamedTuple):
+    etype: CanonicalEtype | None
+    """None for several relations merged."""
+    dsttype: str
+    adjacency: Adjacency
+    frames: tuple[Frame, Frame, Frame]
+    idtype: torch.dtype
+    dst_ids: torch.Tensor | None = None
+    """The graph's ids of these destinations, where they are only some of its own."""
+    edge_ids: torch.Tensor | None = None
+
+    def operand(self, target: int, field: str) -> Operand:
+        frame = self.frames[target]
+        if field not in frame:
+            where = f" of {self.etype or 'every relation'}" if self.dsttype != "_N" else ""
+            raise missing_field(field, _ROWS[target] + where, frame)
+        table, ids = frame.in_place(field)
+        return Operand(field, DOMAINS[target], table, ids)
+
+    def into(self, nodes: torch.Tensor) -> Relation:
+        """The in-edges of distinct `nodes`, which become the only destinations."""
+        indptr, indices, eids = self.adjacency.csc()
+        pointers, positions = row_positions(indptr, nodes)
+        rows = Compressed(pointers.to(indices.dtype), indices[positions], None)
+        adjacency = Adjacency(self.adjacency.num_src, len(nodes), csc=rows)
+        return self._part(adjacency, nodes, positions if eids is None else eids[positions])
+
+    def along(self, eids: torch.Tensor, only_their_destinations: bool = False) -> Relation:
+        src, dst = (ends[eids] for ends in self.adjacency.coo())
+        nodes, num_dst = None, self.adjacency.num_dst
+        if only_their_destinations:
+            nodes, dst = torch.unique(dst, return_inverse=True)
+            num_dst = len(nodes)
+        return self._part(
+            Adjacency.from_coo(src, dst, self.adjacency.num_src, num_dst), nodes, eids
+        )
+
+    def _part(
+        self, adjacency: Adjacency, nodes: torch.Tensor | None, eids: torch.Tensor
+    ) -> Relation:
+        src, dst, edge = self.frames
+        frames = (src, dst if nodes is None else dst.select(nodes), edge.select(eids))
+        return self._replace(adjacency=adjacency, frames=frames, dst_ids=nodes, edge_ids=eids)
+
+
+def relation_of(g: GraphBase, etype: Etype | None) -> Relation:
+    key = g._schema.relation(etype)
+    frames = (g._src_frames[key[0]], g._dst_frames[key[2]], g._edge_frames[key])
+    return Relation(key, key[2], g._adjacencies[key], frames, g._idtype)

@@ -1,0 +1,77 @@
+"""Checking tensors against a graph, and running a program on them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import torch
+
+from dglsampler.function._lowering import (
+    Operand,
+    Recipe,
+    Reduction,
+    WriteRows,
+    executable_for,
+    slots_of,
+)
+from dglsampler.graph._adjacency import Adjacency
+from dglsampler.graph.passing._library import run_registered
+from dglsampler.ir._core import IRError
+
+
+def run(
+    adjacency: Adjacency, recipe: Recipe, reduction: Reduction, operands: Sequence[Operand]
+) -> Sequence[torch.Tensor]:
+    tensors = []
+    for operand in operands:
+        _check(operand, adjacency)
+        tensors.append(operand.tensor[None] if operand.domain == "global" else operand.tensor)
+        if operand.ids is not None:
+            tensors.append(operand.ids)
+    slots = slots_of(operands)
+    if torch.compiler.is_compiling():
+        return run_registered(adjacency, recipe, reduction, slots, tensors)
+    try:
+        executable = executable_for(recipe, reduction, slots)
+    except IRError as error:
+        fields = ", ".join(
+            f"{operand.name!r} has rows of {dtype} and shape {shape}"
+            for operand, (_, shape, dtype, _) in zip(operands, slots)
+        )
+        raise ValueError(
+            f"{error} Here {fields}. Convert fields with .to(dtype), or line their axes up with "
+            "unsqueeze: broadcasting adds axes of 1 right after the first."
+        ) from None
+    return executable(adjacency, tensors)
+
+
+def _check(operand: Operand, adjacency: Adjacency) -> None:
+    name, domain, tensor, ids = operand
+    if tensor.device != adjacency.device or (ids is not None and ids.device != adjacency.device):
+        raise ValueError(
+            f"Expected {name!r} on the graph's device, {adjacency.device}, got it on "
+            f"{tensor.device}. Move the tensor or the graph with .to()."
+        )
+    if tensor.layout != torch.strided:
+        raise TypeError(f"Expected {name!r} to be dense, got {tensor.layout}. Use .to_dense().")
+    if domain in ("global", "table"):
+        return
+    rows = {"src": adjacency.num_src, "dst": adjacency.num_dst, "edge": adjacency.num_edges}[domain]
+    indexed = tensor if ids is None else ids
+    if (
+        indexed.dim() == 0
+        or indexed.shape[0] != rows
+        or (ids is not None and rows and not len(tensor))
+    ):
+        raise ValueError(
+            f"Expected {name!r} to have {rows} rows, one for each {domain}, got shape "
+            f"{tuple(tensor.shape)}."
+        )
+
+
+def write_rows(
+    adjacency: Adjacency, domain: str, table: torch.Tensor, ids: torch.Tensor, rows: torch.Tensor
+) -> torch.Tensor:
+    """`table` with `rows` at `ids`, which stand for the `domain` of `adjacency`."""
+    operands = [Operand("the old field", "table", table), Operand("ids", domain, ids)]
+    return run(adjacency, (WriteRows,), None, [*operands, Operand("the result", domain, rows)])[0]

@@ -1,0 +1,1 @@
+"""The IR that message passing lowers to, with its gradients, passes and executor. Not public."""

@@ -1,0 +1,86 @@
+"""Reverse-mode differentiation, from IR to IR. Gradients are programs, so they fuse and nest."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from dglsampler.ir._core import Program, Value, extract, new_input, topological
+from dglsampler.ir._passes import merge_common_subexpressions
+
+
+class Derivative(NamedTuple):
+    residuals: tuple[Value, ...]
+    """Values of the forward program that `backward` reads."""
+    kept: tuple[int, ...]
+    """Which of the forward inputs it reads."""
+    backward: Program
+    """From the kept inputs, the residuals and the cotangents, to the gradients."""
+    reached: tuple[int, ...]
+    """Which of the forward inputs those gradients are for."""
+
+
+def differentiable_outputs(program: Program, wanted: Sequence[bool]) -> tuple[int, ...]:
+    active = _active(program, wanted)
+    return tuple(index for index, output in enumerate(program.outputs) if output in active)
+
+
+def differentiate(
+    program: Program, wanted: Sequence[bool], seeded: Sequence[int], save: bool
+) -> Derivative:
+    """The gradients of the `wanted` inputs, given cotangents for the `seeded` outputs.
+
+    With `save`, costly values come from the forward pass. Without, all is recomputed from the
+    inputs, which makes the backward program differentiable in its turn.
+    """
+    seeds = [new_input(program.outputs[index].type) for index in seeded]
+    cotangents = _pull_back(program, _active(program, wanted), seeded, seeds)
+    reached = tuple(index for index, value in enumerate(program.inputs) if value in cotangents)
+    gradients = [cotangents[program.inputs[index]] for index in reached]
+
+    # Merging finds the forward values that gradient rules have spelled out again.
+    joint = Program.of([*program.inputs, *seeds], gradients, keep=program.body)
+    gradients = list(merge_common_subexpressions(joint).outputs)
+    varying = set(seeds)
+    for value in topological(gradients):
+        if not varying.isdisjoint(value.args):
+            varying.add(value)
+    savable = {
+        value
+        for value in topological(gradients)
+        if save and value.op.costly and value not in varying
+    }
+    recomputed = topological(gradients, known=[*program.inputs, *savable])
+    used = dict.fromkeys([*(arg for value in recomputed for arg in value.args), *gradients])
+    residuals = tuple(value for value in used if value in savable)
+    kept = tuple(index for index, value in enumerate(program.inputs) if value in used)
+    leaves = [*(program.inputs[index] for index in kept), *residuals, *seeds]
+    return Derivative(residuals, kept, extract(gradients, leaves), reached)
+
+
+def _active(program: Program, wanted: Sequence[bool]) -> set[Value]:
+    """The values that a gradient can flow through to a wanted input."""
+    active = {value for value, needed in zip(program.inputs, wanted) if needed}
+    for value in program.body:
+        if value.op.gradient and value.dtype.is_floating_point and active.intersection(value.args):
+            active.add(value)
+    return active
+
+
+def _pull_back(
+    program: Program, active: set[Value], seeded: Sequence[int], seeds: Sequence[Value]
+) -> dict[Value, Value]:
+    cotangents: dict[Value, Value] = {}
+
+    def contribute(value: Value, part: Value | None) -> None:
+        if part is not None and value in active:
+            cotangents[value] = cotangents[value] + part if value in cotangents else part
+
+    for index, seed in zip(seeded, seeds):
+        contribute(program.outputs[index], seed)
+    for value in reversed(program.body):
+        if value in cotangents and value.op.gradient:
+            parts = value.op.gradient(value, cotangents[value], *value.args)
+            for arg, part in zip(value.args, parts):
+                contribute(arg, part)
+    return cotangents

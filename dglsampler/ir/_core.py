@@ -1,0 +1,244 @@
+"""The IR's data types: typed values in single assignment, and programs of them."""
+
+from __future__ import annotations
+
+import enum
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import torch
+
+Shape = tuple[int, ...]
+HALF_DTYPES = (torch.float16, torch.bfloat16)
+
+
+class Domain(enum.Enum):
+    """What a value has one row for."""
+
+    SRC = "src"
+    DST = "dst"
+    EDGE = "edge"
+    GLOBAL = "global"
+    """A single row: parameters, and their gradients."""
+    TABLE = "table"
+    """Any number of rows, reached through an index map."""
+
+
+SRC, DST, EDGE, GLOBAL, TABLE = Domain
+
+
+class Type(NamedTuple):
+    domain: Domain
+    shape: Shape
+    """Of one row."""
+    dtype: torch.dtype
+
+
+class Kind(enum.Enum):
+    """How a primitive is scheduled."""
+
+    INPUT = enum.auto()
+    LOCAL = enum.auto()
+    """Works within one row, so it fuses into any kernel."""
+    REDUCTION = enum.auto()
+    """Folds a node's edges: one sweep of a kernel."""
+    DENSE = enum.auto()
+    """Runs in torch, between kernels."""
+    COMPOSITE = enum.auto()
+    """Replaced by other primitives before it runs."""
+
+
+@dataclass(frozen=True, eq=False)
+class Primitive:
+    """Everything about one operation, except each compiled backend's syntax for it."""
+
+    name: str
+    kind: Kind
+    infer: Callable[..., Type]
+    """(attr, *argument types) -> type. Raises `IRError` on arguments that do not fit."""
+    reference: Callable[..., torch.Tensor] | None = None
+    """(topology, value, *argument tensors) -> tensor."""
+    gradient: Callable[..., Sequence[Value | None]] | None = None
+    """(value, its cotangent, *arguments) -> a cotangent for each argument."""
+    expand: Callable[..., Value] | None = None
+    """(value, *arguments) -> the same in simpler primitives, which is what kernels emit."""
+    elementwise: bool = False
+    costly: bool = False
+    """Saved for the backward pass, where everything else is recomputed."""
+    singular: bool = False
+    """Can turn finite arguments into infinities or NaN."""
+
+    def __call__(self, *args: Value, attr: Any = None) -> Value:
+        return Value(self, args, attr, self.infer(attr, *(arg.type for arg in args)))
+
+
+PRIMITIVES: dict[str, Primitive] = {}
+
+
+def define(name: str, kind: Kind, infer: Callable[..., Type], **rules: Any) -> Primitive:
+    PRIMITIVES[name] = Primitive(name, kind, infer, **rules)
+    return PRIMITIVES[name]
+
+
+class IRError(ValueError):
+    """An operation on values whose types do not allow it."""
+
+
+def require(condition: bool, expected: str, *got: Any) -> None:
+    if not condition:
+        raise IRError(f"Expected {expected}, got {' and '.join(map(str, got))}.")
+
+
+class Value:
+    """The result of a primitive. Arithmetic needs operands of one domain, rank and dtype."""
+
+    __slots__ = ("args", "attr", "domain", "dtype", "op", "shape", "type")
+
+    def __init__(self, op: Primitive, args: tuple[Value, ...], attr: Any, type: Type) -> None:
+        self.op = op
+        self.args = args
+        self.attr = attr
+        self.type = type
+        self.domain, self.shape, self.dtype = type
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def like(self, other: Value | float) -> Value:
+        """`other`, as a constant that fits this value if it is a number."""
+        if isinstance(other, Value):
+            return other
+        return constant(other, Type(self.domain, (1,) * len(self.shape), self.dtype))
+
+    def with_args(self, args: Sequence[Value]) -> Value:
+        unchanged = all(new is old for new, old in zip(args, self.args))
+        return self if unchanged else self.op(*args, attr=self.attr)
+
+    def __add__(self, other: Value | float) -> Value:
+        return PRIMITIVES["add"](self, self.like(other))
+
+    def __sub__(self, other: Value | float) -> Value:
+        return PRIMITIVES["sub"](self, self.like(other))
+
+    def __rsub__(self, other: float) -> Value:
+        return self.like(other) - self
+
+    def __mul__(self, other: Value | float) -> Value:
+        return PRIMITIVES["mul"](self, self.like(other))
+
+    def __truediv__(self, other: Value | float) -> Value:
+        return PRIMITIVES["div"](self, self.like(other))
+
+    def __rtruediv__(self, other: float) -> Value:
+        return self.like(other) / self
+
+    def __neg__(self) -> Value:
+        return PRIMITIVES["neg"](self)
+
+    def __lt__(self, other: Value | float) -> Value:
+        return PRIMITIVES["lt"](self, self.like(other))
+
+    def __le__(self, other: Value | float) -> Value:
+        return PRIMITIVES["le"](self, self.like(other))
+
+    def __gt__(self, other: Value | float) -> Value:
+        return self.like(other) < self
+
+    def __ge__(self, other: Value | float) -> Value:
+        return self.like(other) <= self
+
+
+def compute_dtype(dtype: torch.dtype) -> torch.dtype:
+    """Half types exist in memory only: kernels hold them as float32 and round when they store."""
+    return torch.float32 if dtype in HALF_DTYPES else dtype
+
+
+def row_count(domain: Domain, topology: Any) -> int:
+    if domain is EDGE:
+        return topology.num_edges
+    return 1 if domain is GLOBAL else topology.num_src if domain is SRC else topology.num_dst
+
+
+def _fill(topology: Any, value: Value) -> torch.Tensor:
+    dtype = compute_dtype(value.dtype)
+    number = torch.full((), value.attr[0], dtype=dtype, device=topology.device)
+    return number.expand(row_count(value.domain, topology), *value.shape)
+
+
+INPUT = define("input", Kind.INPUT, lambda attr: attr)
+CONSTANT = define("constant", Kind.LOCAL, lambda attr: attr[1], reference=_fill)
+
+
+def new_input(type: Type) -> Value:
+    return INPUT(attr=type)
+
+
+def constant(number: float, type: Type) -> Value:
+    require(math.prod(type.shape) == 1, "a constant of one element", type.shape)
+    convert = float if type.dtype.is_floating_point else bool if type.dtype == torch.bool else int
+    return CONSTANT(attr=(convert(number), type))
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    inputs: tuple[Value, ...]
+    body: tuple[Value, ...]
+    """Every other value, each after its arguments."""
+    outputs: tuple[Value, ...]
+
+    @staticmethod
+    def of(
+        inputs: Sequence[Value], outputs: Sequence[Value], keep: Iterable[Value] = ()
+    ) -> Program:
+        """The program that computes `outputs`, and `keep` though nothing may use them."""
+        body = topological([*keep, *outputs], known=inputs)
+        return Program(tuple(inputs), tuple(body), tuple(outputs))
+
+    def rewrite(self, rule: Callable[[Value], Value]) -> Program:
+        """Replace each value, its arguments already replaced, by `rule(value)`."""
+        new = {value: value for value in self.inputs}
+        for value in self.body:
+            new[value] = rule(value.with_args([new[arg] for arg in value.args]))
+        return Program.of(self.inputs, [new[value] for value in self.outputs], new.values())
+
+    def verify(self) -> None:
+        """Raise unless every value is defined once, before its uses, with its inferred type."""
+        defined = set(self.inputs)
+        require(all(value.op is INPUT for value in self.inputs), "only inputs first", "others")
+        for value in self.body:
+            name = value.op.name
+            require(value.op is not INPUT, "every input to be declared", value.type)
+            require(value not in defined, "single assignment", f"{name} twice")
+            require(defined.issuperset(value.args), "arguments before their uses", name)
+            inferred = value.op.infer(value.attr, *(arg.type for arg in value.args))
+            require(inferred == value.type, f"{name} of type {inferred}", value.type)
+            defined.add(value)
+        require(defined.issuperset(self.outputs), "outputs that are defined", "others")
+
+
+def topological(roots: Iterable[Value], known: Iterable[Value] = ()) -> list[Value]:
+    """`roots` and what they depend on, arguments first, stopping at `known` values."""
+    order: list[Value] = []
+    seen = set(known)
+    pending = [(root, False) for root in reversed(list(roots))]
+    while pending:
+        value, arguments_done = pending.pop()
+        if arguments_done:
+            order.append(value)
+        elif value not in seen:
+            seen.add(value)
+            pending.append((value, True))
+            pending.extend((arg, False) for arg in reversed(value.args))
+    return order
+
+
+def extract(outputs: Sequence[Value], leaves: Sequence[Value]) -> Program:
+    """The program that computes `outputs` from `leaves`, which become its inputs."""
+    new = {leaf: new_input(leaf.type) for leaf in leaves}
+    inputs = list(new.values())
+    for value in topological(outputs, known=leaves):
+        new[value] = value.with_args([new[arg] for arg in value.args])
+    return Program.of(inputs, [new[value] for value in outputs])

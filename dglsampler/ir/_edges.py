@@ -1,0 +1,285 @@
+"""Primitives that move values between nodes, edges and tables."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import torch
+
+from dglsampler.ir._core import (
+    DST,
+    EDGE,
+    GLOBAL,
+    SRC,
+    TABLE,
+    Domain,
+    Kind,
+    Primitive,
+    Shape,
+    Type,
+    Value,
+    compute_dtype,
+    define,
+    require,
+    row_count,
+)
+from dglsampler.ir._elementwise import EQ, EXP, MUL, cast, where
+from dglsampler.ir._shapes import broadcast, sum_to, with_rank
+
+
+def _ends(topology: Any, side: Domain) -> torch.Tensor:
+    return topology.coo()[side is DST]
+
+
+def _along_rows(vector: torch.Tensor, like: torch.Tensor) -> torch.Tensor:
+    return vector.view(-1, *[1] * (like.dim() - 1)).expand(len(vector), *like.shape[1:])
+
+
+def _gather_type(domain: Domain, x: Type) -> Type:
+    allowed = x.domain is GLOBAL or (x.domain in (SRC, DST) and domain is EDGE)
+    require(allowed and domain not in (GLOBAL, TABLE), "a gather onto finer rows", x.domain, domain)
+    return x._replace(domain=domain)
+
+
+def _gather(topology: Any, value: Value, x: torch.Tensor) -> torch.Tensor:
+    if value.args[0].domain is GLOBAL:
+        return x.expand(row_count(value.domain, topology), *value.shape)
+    return x.index_select(0, _ends(topology, value.args[0].domain))
+
+
+def _gather_gradient(value: Value, g: Value, x: Value) -> list[Value]:
+    if x.domain is not GLOBAL:
+        return [SUM(g, attr=x.domain)]
+    # By way of the destinations: no per-edge tensor, and an order that no thread count changes.
+    wide = cast(g, compute_dtype(g.dtype))
+    return [cast(TOTAL(SUM(wide, attr=DST) if g.domain is EDGE else wide), g.dtype)]
+
+
+GATHER = define("gather", Kind.LOCAL, _gather_type, reference=_gather, gradient=_gather_gradient)
+TOTAL = define(
+    "total",
+    Kind.DENSE,
+    lambda attr, x: x._replace(domain=GLOBAL),
+    reference=lambda topology, value, x: x.sum(0, keepdim=True),
+    gradient=lambda value, g, x: [gather(g, x.domain)],
+    costly=True,
+)
+
+
+def gather(x: Value, domain: Domain = EDGE) -> Value:
+    return x if x.domain is domain else GATHER(x, attr=domain)
+
+
+def _degree(topology: Any, value: Value) -> torch.Tensor:
+    ends = _ends(topology, value.domain)
+    degrees = ends.new_zeros(row_count(value.domain, topology), dtype=torch.int64)
+    return degrees.index_add_(0, ends, degrees.new_ones(len(ends)))
+
+
+DEGREE = define("degree", Kind.LOCAL, lambda side: Type(side, (), torch.int64), reference=_degree)
+# 32 bits halve what max keeps for its gradient. Ids are only compared, so they may wrap.
+EDGE_ID = define(
+    "edge_id",
+    Kind.LOCAL,
+    lambda attr: Type(EDGE, (), torch.int32),
+    reference=lambda topology, value: torch.arange(
+        topology.num_edges, device=topology.device
+    ).int(),
+)
+
+
+def has_edges(like: Value) -> Value:
+    """Whether each node of `like` has an edge, in the rank of `like`."""
+    return with_rank(DEGREE(attr=like.domain) > 0, len(like.shape))
+
+
+def _reduction_type(side: Domain, x: Type) -> Type:
+    require(x.domain is EDGE and side in (SRC, DST), "edges reduced onto nodes", x.domain, side)
+    require(x.dtype != torch.bool, "numbers to reduce", x.dtype)
+    return x._replace(domain=side)
+
+
+def _sum(topology: Any, value: Value, x: torch.Tensor) -> torch.Tensor:
+    total = x.new_zeros(row_count(value.domain, topology), *x.shape[1:])
+    return total.index_add_(0, _ends(topology, value.domain), x)
+
+
+def _fold(topology: Any, side: Domain, x: torch.Tensor, how: str) -> torch.Tensor:
+    ends = _along_rows(_ends(topology, side).long(), x)
+    result = x.new_zeros(row_count(side, topology), *x.shape[1:])
+    return result.scatter_reduce_(0, ends, x, how, include_self=False)
+
+
+def _extremum(name: str) -> tuple[Primitive, Primitive]:
+    """Max or min, which is 0 without edges and NaN with any, and the first edge that attains it."""
+
+    def winner(topology: Any, value: Value, x: torch.Tensor) -> torch.Tensor:
+        best = _fold(topology, value.domain, x, f"a{name}")[_ends(topology, value.domain)]
+        eids = _along_rows(torch.arange(len(x), dtype=torch.int32, device=x.device), x)
+        candidates = torch.where((x == best) | (x != x), eids, len(x))
+        return _fold(topology, value.domain, candidates, "amin")
+
+    def gradient(value: Value, g: Value, x: Value) -> list[Value]:
+        won = EQ(gather(arg(x, attr=value.attr)), with_rank(EDGE_ID(), len(x.shape)))
+        return [where(won, gather(g), 0)]
+
+    arg = define(
+        f"arg{name}",
+        Kind.REDUCTION,
+        lambda side, x: _reduction_type(side, x)._replace(dtype=torch.int32),
+        reference=winner,
+        costly=True,
+    )
+    best = define(
+        name,
+        Kind.REDUCTION,
+        _reduction_type,
+        reference=lambda topology, value, x: _fold(topology, value.domain, x, f"a{name}"),
+        gradient=gradient,
+        costly=True,
+    )
+    return best, arg
+
+
+SUM = define(
+    "sum",
+    Kind.REDUCTION,
+    _reduction_type,
+    reference=_sum,
+    gradient=lambda value, g, x: [gather(g)],
+    costly=True,
+)
+MAX, ARGMAX = _extremum("max")
+MIN, ARGMIN = _extremum("min")
+
+
+def mean(x: Value, side: Domain = DST) -> Value:
+    require(x.dtype.is_floating_point, "floating-point messages for mean; use .float()", x.dtype)
+    total = SUM(x, attr=side)
+    count = cast(with_rank(DEGREE(attr=side), len(x.shape)), x.dtype)
+    return total / where(has_edges(total), count, 1)
+
+
+def _peak(topology: Any, value: Value, score: torch.Tensor) -> torch.Tensor:
+    peak = _fold(topology, value.domain, score, "amax")
+    return peak.masked_fill_(peak == -math.inf, 0)
+
+
+def _exp_sum(topology: Any, value: Value, score: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
+    peak = _peak(topology, value, score)[_ends(topology, value.domain)]
+    return _sum(topology, value, (score - peak).exp() * x)
+
+
+def shifted_exp(score: Value, side: Domain) -> Value:
+    return EXP(score - gather(PEAK(score, attr=side)))
+
+
+def _exp_sum_gradient(value: Value, g: Value, score: Value, x: Value) -> list[Value]:
+    weight = shifted_exp(score, value.domain)
+    return [weight * sum_to(gather(g) * x, score.shape), sum_to(weight * gather(g), x.shape)]
+
+
+# The shift that keeps exp in range. It cancels in a softmax, so no gradient goes through it.
+PEAK = define("peak", Kind.REDUCTION, _reduction_type, reference=_peak, costly=True)
+# The sum of exp(score - peak) * x, which a kernel finds in the same sweep as the peak.
+EXP_SUM = define(
+    "exp_sum",
+    Kind.REDUCTION,
+    lambda side, score, x: _reduction_type(side, MUL.infer(None, score, x)),
+    reference=_exp_sum,
+    gradient=_exp_sum_gradient,
+    costly=True,
+)
+SOFTMAX = define(
+    "softmax", Kind.COMPOSITE, lambda side, x: _reduction_type(side, x)._replace(domain=EDGE)
+)
+
+
+def softmax(score: Value, side: Domain = DST) -> Value:
+    """Normalised over the edges of each node."""
+    require(score.dtype.is_floating_point, "floating-point logits; use .float()", score.dtype)
+    return cast(SOFTMAX(cast(score, compute_dtype(score.dtype)), attr=side), score.dtype)
+
+
+HASH_MULTIPLIERS = (0x7FEB352D, 0x2C1B3C6D)
+HASH_STRIDE = 0x1E3779B9
+
+
+def _mix(bits: torch.Tensor) -> torch.Tensor:
+    bits = bits & 0xFFFFFFFF
+    for multiplier in HASH_MULTIPLIERS:
+        bits = (bits ^ (bits >> 16)) * multiplier & 0xFFFFFFFF
+    return bits ^ (bits >> 16)
+
+
+def _uniform(topology: Any, value: Value, key: torch.Tensor, eids: torch.Tensor) -> torch.Tensor:
+    per_edge = _mix(_mix(eids.long()) ^ key.long())
+    places = torch.arange(value.size, device=eids.device) * HASH_STRIDE
+    return (_mix(per_edge[:, None] + places) >> 8).view(len(eids), *value.shape) / 2**24
+
+
+# In [0, 1), from the key, the edge and the place in the row alone: the backward pass redraws it.
+UNIFORM = define(
+    "uniform",
+    Kind.LOCAL,
+    lambda shape, key, eids: Type(EDGE, shape, torch.float32),
+    reference=_uniform,
+)
+
+
+def uniform(key: Value, shape: Shape) -> Value:
+    require(key.type == Type(GLOBAL, (), torch.int32), "one int32 key", key.type)
+    return UNIFORM(gather(key), EDGE_ID(), attr=shape)
+
+
+def _read_type(attr: None, table: Type, ids: Type) -> Type:
+    is_map = ids.shape == () and ids.dtype in (torch.int32, torch.int64)
+    require(table.domain is TABLE and is_map, "a table and an index map", table, ids)
+    return table._replace(domain=ids.domain)
+
+
+def _write_type(attr: None, table: Type, ids: Type, x: Type) -> Type:
+    require(_read_type(attr, table, ids) == x, "rows like the table's", table, x)
+    return table
+
+
+def _scatter(
+    topology: Any, value: Value, table: torch.Tensor, ids: torch.Tensor, x: torch.Tensor
+) -> torch.Tensor:
+    wide = x.to(compute_dtype(x.dtype))
+    total = wide.new_zeros(table.shape)
+    if x.device.type == "cpu":
+        return total.index_add_(0, ids, wide)
+    # index_add_ uses atomics on a GPU; this sorts, so that results repeat.
+    return total.index_put_((ids,), wide, accumulate=True)
+
+
+READ: Primitive = define(
+    "read",
+    Kind.LOCAL,
+    _read_type,
+    reference=lambda topology, value, table, ids: table.index_select(0, ids),
+    gradient=lambda value, g, table, ids: [SCATTER(table, ids, g), None],
+)
+# Zeros shaped like the table, with each row of x added at its id.
+SCATTER: Primitive = define(
+    "scatter",
+    Kind.DENSE,
+    _write_type,
+    reference=_scatter,
+    gradient=lambda value, g, table, ids, x: [None, None, READ(g, ids)],
+    costly=True,
+)
+# The table, with the rows at these distinct ids replaced.
+WRITE: Primitive = define(
+    "write",
+    Kind.DENSE,
+    _write_type,
+    reference=lambda topology, value, table, ids, x: table.index_put((ids,), x),
+    gradient=lambda value, g, table, ids, x: [
+        WRITE(g, ids, broadcast(x.like(0), x.shape)),
+        None,
+        READ(g, ids),
+    ],
+)

@@ -1,0 +1,182 @@
+"""Running programs: choosing a backend, and joining torch's autograd."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+
+from dglsampler.backends._launch import Launcher, launcher_for
+from dglsampler.backends._select import Backend, forced_backend, select_backend
+from dglsampler.backends._structure import Topology
+from dglsampler.backends.reference._interpreter import interpret, run_operation
+from dglsampler.ir._autodiff import Derivative, differentiable_outputs, differentiate
+from dglsampler.ir._core import GLOBAL, Program, Value, compute_dtype
+from dglsampler.ir._edges import GATHER
+from dglsampler.ir._elementwise import CAST
+from dglsampler.ir._passes import merge_common_subexpressions, optimize, remove_dead_code
+from dglsampler.ir._schedule import Step, schedule
+from dglsampler.ir._shapes import VIEWS
+
+Tensors = Sequence[torch.Tensor]
+
+# Elements of work below which torch's own operations finish before a kernel would have compiled.
+_TINY_WORK = 1 << 15
+
+
+class Gradient(NamedTuple):
+    """What training needs of a program, for one choice of inputs that want gradients."""
+
+    forward: Executable
+    """Gives the outputs and then the residuals."""
+    backward: Executable
+    derivative: Derivative
+    seeded: tuple[int, ...]
+    """The outputs that have gradients."""
+    saved_inputs: tuple[int, ...]
+    """The inputs that first or second derivatives read. Others may change after the call."""
+
+
+class Executable:
+    """A program, and everything derived from it so far. It trusts its tensors to fit its inputs."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        values = program.inputs + program.body
+        self._row_size = max((value.size for value in values), default=1)
+        self._has_empty_rows = any(value.size == 0 for value in values)
+        self._shared_outputs = _outputs_to_copy(program)
+        self._launchers: dict[Backend, list[Launcher | None]] = {}
+        self._gradients: dict[tuple[tuple[bool, ...], bool], Gradient] = {}
+
+    def __call__(self, topology: Topology, tensors: Tensors) -> Tensors:
+        """The outputs, attached to autograd."""
+        if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
+            return _Differentiable.apply(self, topology, None, *tensors)
+        return self.run(topology, tensors)
+
+    def run(self, topology: Topology, tensors: Tensors, backend: Backend | None = None) -> Tensors:
+        """The outputs, each contiguous and in memory of its own."""
+        device_type = topology.device.type
+        if torch.amp.is_autocast_available(device_type) and torch.is_autocast_enabled(device_type):
+            with torch.autocast(device_type, enabled=False):
+                return self.run(topology, tensors, backend)
+        rows = max(topology.num_edges, topology.num_src, topology.num_dst)
+        backend = backend or select_backend(topology.device, rows * self._row_size < _TINY_WORK)
+        if backend == "reference" or self._has_empty_rows:
+            outputs = interpret(self.program, topology, tensors)
+        else:
+            outputs = self._run_steps(backend, topology, tensors)
+        return [
+            output.clone(memory_format=torch.contiguous_format) if shared else output.contiguous()
+            for output, shared in zip(outputs, self._shared_outputs)
+        ]
+
+    @functools.cached_property
+    def steps(self) -> list[Step]:
+        return schedule(self.program)
+
+    def gradient(self, wanted: tuple[bool, ...], save: bool = True) -> Gradient:
+        if (wanted, save) not in self._gradients:
+            program = self.program
+            seeded = differentiable_outputs(program, wanted)
+            derivative = differentiate(program, wanted, seeded, save)
+            extended = Program.of(program.inputs, program.outputs + derivative.residuals)
+            forward = Executable(remove_dead_code(merge_common_subexpressions(extended)))
+            backward = Executable(optimize(derivative.backward))
+            saved = differentiate(program, wanted, seeded, save=False).kept
+            self._gradients[wanted, save] = Gradient(forward, backward, derivative, seeded, saved)
+        return self._gradients[wanted, save]
+
+    def _run_steps(self, backend: Backend, topology: Topology, tensors: Tensors) -> Tensors:
+        if backend not in self._launchers:
+            self._launchers[backend] = [
+                step.kernel and launcher_for(backend, step.kernel) for step in self.steps
+            ]
+        memory = dict(zip(self.program.inputs, tensors))
+        for step, launcher, expired in zip(self.steps, self._launchers[backend], self._expired):
+            arguments = [memory[value] for value in step.reads]
+            if launcher is None:
+                memory[step.writes[0]] = run_operation(step.writes[0], topology, arguments)
+            else:
+                memory.update(zip(step.writes, launcher(topology, arguments)))
+            for value in expired:
+                del memory[value]
+        return [memory[value] for value in self.program.outputs]
+
+    @functools.cached_property
+    def _expired(self) -> list[list[Value]]:
+        """For each step, the values that no later one reads."""
+        last_use = {value: step for step in self.steps for value in step.reads}
+        temporary = last_use.keys() - set(self.program.outputs)
+        return [
+            [x for x in step.reads if x in temporary and last_use[x] is step] for step in self.steps
+        ]
+
+
+def _outputs_to_copy(program: Program) -> list[bool]:
+    """Which outputs may share memory with an input or an earlier output."""
+    taken, shared = set(program.inputs), []
+    for value in program.outputs:
+        while value.op in VIEWS or (value.op in (CAST, GATHER) and _may_alias(value)):
+            value = value.args[0]
+        shared.append(value in taken)
+        taken.add(value)
+    return shared
+
+
+def _may_alias(value: Value) -> bool:
+    (x,) = value.args
+    if value.op is CAST:
+        return compute_dtype(value.dtype) == compute_dtype(x.dtype)
+    return x.domain is GLOBAL
+
+
+class _Differentiable(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any,
+        executable: Executable,
+        topology: Topology,
+        backend: Backend | None,
+        *tensors: torch.Tensor,
+    ) -> tuple[torch.Tensor, ...]:
+        gradient = executable.gradient(ctx.needs_input_grad[3:])
+        # The backward pass may run after a use_backend block has ended.
+        ctx.job = executable, topology, backend or forced_backend()
+        results = gradient.forward.run(topology, tensors, backend)
+        count = len(executable.program.outputs)
+        # Inference tensors cannot be saved, and a graph's ids may have been made in that mode.
+        inputs = [tensors[index] for index in gradient.saved_inputs]
+        ctx.save_for_backward(
+            *(x.clone() if x.is_inference() else x for x in inputs), *results[count:]
+        )
+        # Detached, or torch would refuse in-place changes to an output that is a view.
+        outputs = tuple(result.detach() for result in results[:count])
+        ctx.mark_non_differentiable(*(x for i, x in enumerate(outputs) if i not in gradient.seeded))
+        return outputs
+
+    @staticmethod
+    def backward(ctx: Any, *cotangents: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+        executable, topology, backend = ctx.job
+        wanted = ctx.needs_input_grad[3:]
+        gradient = executable.gradient(wanted)
+        saved = ctx.saved_tensors
+        inputs = dict(zip(gradient.saved_inputs, saved))
+        residuals = saved[len(inputs) :]
+        nested = torch.is_grad_enabled()
+        if nested:
+            gradient, residuals = executable.gradient(wanted, save=False), ()
+        arguments = [
+            *(inputs[index] for index in gradient.derivative.kept),
+            *residuals,
+            *(cotangents[index] for index in gradient.seeded),
+        ]
+        if nested:
+            results = _Differentiable.apply(gradient.backward, topology, backend, *arguments)
+        else:
+            results = gradient.backward.run(topology, arguments, backend)
+        found = dict(zip(gradient.derivative.reached, results))
+        return None, None, None, *(found.get(index) for index in range(len(wanted)))
