@@ -1,0 +1,336 @@
+"""A kernel as Triton source.
+
+A program takes several work items side by side. Every value is a tile of shape (items, *features),
+so loads are coalesced along the features, and each item folds its own edges in order, several in
+flight at a time. Pieces of split rows leave their states in scratch memory, where a second
+function folds them in order and finishes the row.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import torch
+
+from dglsampler.backends._folds import folds_of
+from dglsampler.backends.triton._syntax import ELEMENTWISE, held_type, literal, padded
+from dglsampler.backends.triton._work_items import ITEM_FIELDS
+from dglsampler.ir._core import EDGE, GLOBAL, INPUT, TABLE, Shape, Value
+from dglsampler.ir._edges import GATHER, HASH_MULTIPLIERS, HASH_STRIDE, READ
+from dglsampler.ir._kernel import Kernel
+
+_WARP = 32
+
+
+class Layout(NamedTuple):
+    """What a kernel's code depends on, apart from its program. No count is among it."""
+
+    has_eids: bool
+    strides: tuple[int, ...]
+
+
+class Tiling(NamedTuple):
+    num_warps: int
+    items: int
+    """Side by side in one program."""
+    edges_in_flight: int
+
+
+ELEMENTS_PER_THREAD, WARPS, UNROLL = 8, 2, 4
+
+
+def tiling_of(kernel: Kernel) -> Tiling:
+    values = kernel.program.inputs + kernel.program.body
+    row = max(math.prod(map(padded, value.shape)) for value in values)
+    num_warps = min(max(row // (_WARP * ELEMENTS_PER_THREAD), WARPS), 16)
+    threads = num_warps * _WARP
+    # With fewer items than threads, Triton loads ids in the features' layout and converts nothing.
+    items = min(max(threads * ELEMENTS_PER_THREAD // row, 1), threads // 2)
+    return Tiling(num_warps, items, UNROLL if row <= 4096 else 1)
+
+
+class Function(NamedTuple):
+    name: str
+    pointers: list[str]
+    counts: list[str]
+    """Parameters, in order: the pointers and then the counts."""
+    body: list[str]
+
+    def source(self) -> str:
+        parameters = [*self.pointers, *(f"{name}: tl.int64" for name in self.counts)]
+        lines = [f"def {self.name}({', '.join(parameters)}):", *self.body]
+        return "\n    ".join(lines) + "\n"
+
+
+def emit(kernel: Kernel, layout: Layout) -> list[Function]:
+    """The main function, and the one that combines split rows if there is a reduction."""
+    if not kernel.swept:
+        return [_Emitter(kernel, layout).rows_only()]
+    main = _Emitter(kernel, layout).sweep()
+    return [main, _Emitter(kernel, layout).combine()] if kernel.reductions else [main]
+
+
+class _Scope(NamedTuple):
+    """Names for one row or one edge in flight."""
+
+    mask: str
+    far_end: str
+    eid: str
+    values: dict[Value, str]
+
+
+class _Emitter:
+    def __init__(self, kernel: Kernel, layout: Layout) -> None:
+        self.kernel = kernel
+        self.layout = layout
+        self.tiling = tiling_of(kernel)
+        self.folds = folds_of(kernel)
+        self.slots = {value: index for index, value in enumerate(kernel.program.inputs)}
+        self.outputs = list(enumerate(kernel.program.outputs, len(self.slots)))
+        self.lines: list[str] = []
+        self.indent = ""
+        self.row = _Scope("live", "", "", {})
+
+    def rows_only(self) -> Function:
+        self._do(f"row = {self._own_numbers()}")
+        self._do("live = row < count")
+        self._read_row_bounds()
+        self._store_outputs(self.row, "live")
+        return self._function("rows")
+
+    def sweep(self) -> Function:
+        self._read_items()
+        self._read_row_bounds()
+        for value in self.kernel.swept:
+            if value.op is GATHER and self.kernel.per_row(value.args[0]):
+                self._evaluate(value.args[0], self.row)
+
+        def begin_edges(masks: list[str]) -> list[_Scope]:
+            edges = []
+            for lane, mask in enumerate(masks):
+                position = self._let(f"start + (done + {lane})")
+                far_end = self._let(f"tl.load(indices + {position}, {mask}, 0)")
+                eid = (
+                    self._let(f"tl.load(eids + {position}, {mask}, 0)")
+                    if self.layout.has_eids
+                    else position
+                )
+                edges.append(_Scope(mask, far_end, eid, {}))
+            # All loads come before any arithmetic or store, so that they overlap.
+            for value in self.kernel.swept:
+                if value.op in (INPUT, READ) and value.domain is not TABLE:
+                    for edge in edges:
+                        self._evaluate(value, edge)
+            for edge in edges:
+                for state in self.folds.states:
+                    edge.values[state.incoming] = self._evaluate(state.contribution, edge)
+                self._store_outputs(edge, edge.mask)
+            return edges
+
+        self._fold("length", begin_edges)
+        for index, state in enumerate(self.folds.states):
+            place = self._place(f"partial{index}", "slot", state.final.size, state.final.shape)
+            self._do(
+                f"tl.store({place}, state{index}, {self._mask('slot >= 0', state.final.shape)})"
+            )
+        finishes = "slot < 0" if self.folds.states else "start == begin"
+        self._store_outputs(self.row, self._let(f"live & ({finishes})"))
+        return self._function("sweep")
+
+    def combine(self) -> Function:
+        self._read_items()
+        self._read_row_bounds()
+        self._do("live = live & (slot >= 0) & (start == begin)")
+        self._do("pieces = tl.where(live, (end - begin - 1) // tl.maximum(length, 1) + 1, 0)")
+
+        def begin_pieces(masks: list[str]) -> list[_Scope]:
+            pieces = [_Scope(mask, "", "", {}) for mask in masks]
+            for lane, piece in enumerate(pieces):
+                slot = self._let(f"slot + (done + {lane})")
+                for index, state in enumerate(self.folds.states):
+                    shape = state.final.shape
+                    place = self._place(f"partial{index}", slot, state.final.size, shape)
+                    loaded = f"tl.load({place}, {self._mask(piece.mask, shape)}, 0)"
+                    piece.values[state.incoming] = self._let(loaded)
+            return pieces
+
+        self._fold("pieces", begin_pieces)
+        self._store_outputs(self.row, "live")
+        return self._function("combine")
+
+    def _fold(self, counts: str, begin: Callable[[list[str]], list[_Scope]]) -> None:
+        """Fold `counts` contributions into each item's states. `begin` binds those in flight."""
+        states = self.folds.states
+        for index, state in enumerate(states):
+            self._do(f"state{index} = {self._full(state.initial, state.final)}")
+            self.row.values[state.final] = f"state{index}"
+        self._do(f"longest = tl.max({counts})")
+        self._do("done = 0")
+        self._do("while done < longest:")
+        self.indent = "    "
+        lanes = range(self.tiling.edges_in_flight)
+        for scope in begin([self._let(f"done + {lane} < {counts}") for lane in lanes]):
+            scope.values.update({state.current: f"state{i}" for i, state in enumerate(states)})
+            updated = [self._evaluate(state.updated, scope) for state in states]
+            for index, (state, name) in enumerate(zip(states, updated)):
+                active = _down_rows(scope.mask, state.final.shape)
+                self._do(f"state{index} = tl.where({active}, {name}, state{index})")
+        self._do(f"done += {len(lanes)}")
+        self.indent = ""
+
+    def _function(self, name: str) -> Function:
+        pointers = [f"tensor{slot}" for slot in range(len(self.slots) + len(self.outputs))]
+        pointers += [f"partial{index}" for index in range(len(self.folds.states))]
+        pointers += ["indptr"] * self.kernel.needs_rows
+        if self.kernel.swept:
+            pointers += ["indices", *["eids"] * self.layout.has_eids, "items", "order"]
+        tables = [f"last_row{slot}" for value, slot in self.slots.items() if value.domain is TABLE]
+        return Function(name, pointers, [*tables, "count"], self.lines)
+
+    def _own_numbers(self) -> str:
+        count = self.tiling.items
+        return f"tl.program_id(0).to(tl.int64) * {count} + tl.arange(0, {count})"
+
+    def _read_items(self) -> None:
+        self._do(f"number = {self._own_numbers()}")
+        self._do(f"item = items + tl.load(order + number, number < count, 0) * {len(ITEM_FIELDS)}")
+        for offset, field in enumerate(ITEM_FIELDS):
+            self._do(f"{field} = tl.load(item + {offset}, number < count, -1)")
+        self._do("live = row >= 0")
+
+    def _read_row_bounds(self) -> None:
+        if self.kernel.needs_rows:
+            self._do("begin = tl.load(indptr + row, live, 0)")
+            self._do("end = tl.load(indptr + row + 1, live, 0)")
+
+    def _do(self, statement: str) -> None:
+        self.lines.append(self.indent + statement)
+
+    def _let(self, expression: str) -> str:
+        name = f"v{len(self.lines)}"
+        self._do(f"{name} = {expression}")
+        return name
+
+    def _tile(self, shape: Shape) -> list[int]:
+        return [self.tiling.items, *map(padded, shape)]
+
+    def _full(self, number: float, like: Value) -> str:
+        return f"tl.full({self._tile(like.shape)}, {literal(number, like.dtype)}, {held_type(like.dtype)})"
+
+    def _place(self, pointer: str, row: str, stride: int, shape: Shape) -> str:
+        rows = _down_rows(f"{row}.to(tl.int64) * {stride}", shape)
+        return f"{pointer} + {rows} + ({_offsets(shape)})"
+
+    @staticmethod
+    def _mask(rows: str, shape: Shape) -> str:
+        return " & ".join([_down_rows(rows, shape), *_within(shape, range(len(shape)))])
+
+    def _row_of(self, value: Value, scope: _Scope) -> str:
+        rows = {self.kernel.side: "row", EDGE: scope.eid, GLOBAL: "(row * 0)"}
+        return rows.get(value.domain, scope.far_end)
+
+    def _store_outputs(self, scope: _Scope, mask: str) -> None:
+        for slot, value in self.outputs:
+            if (value.domain is EDGE) == (scope is not self.row):
+                name, row = self._evaluate(value, scope), self._row_of(value, scope)
+                place = self._place(f"tensor{slot}", row, self.layout.strides[slot], value.shape)
+                self._do(f"tl.store({place}, {name}, {self._mask(mask, value.shape)})")
+
+    def _evaluate(self, value: Value, scope: _Scope) -> str:
+        if self.kernel.per_row(value):
+            scope = self.row
+        if value not in scope.values:
+            if value in self.folds.results:
+                name = self._evaluate(self.folds.results[value], scope)
+            elif value.op.expand:
+                name = self._evaluate(value.op.expand(value, *value.args), scope)
+            elif value.op.elementwise:
+                args = [self._evaluate(arg, scope) for arg in value.args]
+                name = self._let(
+                    ELEMENTWISE[value.op.name].format(*args, dtype=held_type(value.dtype))
+                )
+            else:
+                name = STRUCTURAL[value.op.name](self, value, scope)
+            scope.values[value] = name
+        return scope.values[value]
+
+    def _load(self, value: Value, scope: _Scope) -> str:
+        if value.op is INPUT:
+            slot, row = self.slots[value], self._row_of(value, scope)
+        else:
+            slot, ids = self.slots[value.args[0]], self._evaluate(value.args[1], scope)
+            # Users can reach index maps, and could have changed them since they were checked.
+            row = self._let(f"tl.minimum(tl.maximum({ids}, 0), last_row{slot})")
+        place = self._place(f"tensor{slot}", row, self.layout.strides[slot], value.shape)
+        loaded = f"tl.load({place}, {self._mask(scope.mask, value.shape)}, 0)"
+        return self._let(
+            f"{loaded} != 0"
+            if value.dtype == torch.bool
+            else f"{loaded}.to({held_type(value.dtype)})"
+        )
+
+    def _sum_axis(self, value: Value, scope: _Scope) -> str:
+        (x,) = value.args
+        name = self._evaluate(x, scope)
+        for inside in _within(x.shape, [value.attr]):
+            name = f"tl.where({inside}, {name}, 0)"
+        return self._let(
+            f"tl.sum({name}, {value.attr + 1}, keep_dims=True).to({held_type(x.dtype)})"
+        )
+
+    def _reshaped(self, function: str, value: Value, scope: _Scope) -> str:
+        return self._let(
+            f"tl.{function}({self._evaluate(value.args[0], scope)}, {self._tile(value.shape)})"
+        )
+
+    def _uniform(self, value: Value, scope: _Scope) -> str:
+        def mix(expression: str) -> str:
+            bits = self._let(f"({expression}).to(tl.uint32)")
+            for multiplier in HASH_MULTIPLIERS:
+                bits = self._let(f"({bits} ^ ({bits} >> 16)) * {multiplier}")
+            return self._let(f"{bits} ^ ({bits} >> 16)")
+
+        key, eid = (self._evaluate(arg, scope) for arg in value.args)
+        per_edge = _down_rows(mix(f"{mix(eid)} ^ {key}.to(tl.uint32)"), value.shape)
+        places = (
+            f" + ({_offsets(value.shape)}).to(tl.uint32) * {HASH_STRIDE}" if value.size > 1 else ""
+        )
+        return self._let(f"({mix(per_edge + places)} >> 8).to(tl.float32) * {2**-24}")
+
+
+def _down_rows(vector: str, shape: Shape) -> str:
+    return f"({vector})[:{', None' * len(shape)}]" if shape else f"({vector})"
+
+
+def _along(shape: Shape, axis: int) -> str:
+    index = ", ".join(":" if each == axis else "None" for each in range(-1, len(shape)))
+    return f"tl.arange(0, {padded(shape[axis])})[{index}]"
+
+
+def _offsets(shape: Shape) -> str:
+    axes = [axis for axis, size in enumerate(shape) if size > 1]
+    return (
+        " + ".join(f"{_along(shape, axis)} * {math.prod(shape[axis + 1 :])}" for axis in axes)
+        or "0"
+    )
+
+
+def _within(shape: Shape, axes: Iterable[int]) -> list[str]:
+    """Conditions that leave out the padding."""
+    return [f"({_along(shape, a)} < {shape[a]})" for a in axes if shape[a] != padded(shape[a])]
+
+
+STRUCTURAL: dict[str, Callable[[_Emitter, Value, _Scope], str]] = {
+    "input": _Emitter._load,
+    "read": _Emitter._load,
+    "uniform": _Emitter._uniform,
+    "sum_axis": _Emitter._sum_axis,
+    "constant": lambda e, value, scope: e._let(e._full(value.attr[0], value)),
+    "gather": lambda e, value, scope: e._evaluate(value.args[0], scope),
+    "unit_axes": lambda e, value, scope: e._reshaped("reshape", value, scope),
+    "broadcast": lambda e, value, scope: e._reshaped("broadcast_to", value, scope),
+    "degree": lambda e, value, scope: e._let("(end - begin).to(tl.int64)"),
+    "edge_id": lambda e, value, scope: e._let(f"{scope.eid}.to(tl.int32)"),
+}
