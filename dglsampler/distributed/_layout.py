@@ -3,6 +3,7 @@
 VERSION = 1
 METADATA = "partition"
 BOOK = "book"
+BY_ID = "by-id"
 
 
 def part_name(part: int) -> str:
@@ -10,7 +11,7 @@ def part_name(part: int) -> str:
 
 
 def edges_name(relation: int, direction: str) -> str:
-    """The prefix of the arrays of one relation's in-edges or out-edges."""
+    """The prefix of the arrays of one relation's edges: "in", "out" or "by-id"."""
     return f"edges/{relation}/{direction}/"
 
 

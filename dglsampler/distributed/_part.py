@@ -24,9 +24,9 @@ from ._book import FORMULAS, Placement, TablePlacement
 class OwnedEdges:
     """One relation's edges at one end of the part's nodes.
 
-    The adjacency is by destination, whichever end that is: its rows are the part's nodes, and its
-    sources are ids in the whole graph. It numbers the edges from 0, in the order of `ids`, their
-    rising ids in the whole graph, which is also the order of `fields`.
+    In the adjacency, that end is a row of the part and the other is an id in the whole graph. It
+    numbers the edges from 0, in the order of `ids`, their rising ids in the whole graph. `fields`
+    holds, in that order, the fields of one number per edge.
     """
 
     adjacency: Adjacency
@@ -75,15 +75,18 @@ class Part:
         self.edge_counts = {etype: entry["count"] for etype, (_, entry) in self._relations.items()}
         self._edges: dict[tuple[CanonicalEtype, str], OwnedEdges] = {}
 
-    def edge_fields(self, etype: CanonicalEtype, direction: str) -> Frame:
-        """The fields of the edges at one end of the part's nodes."""
-        index, entry = self._relations[etype]
-        prefix = _layout.edges_name(index, direction)
-        columns: dict[str, Any] = {
-            name: self._store.array(prefix + _layout.field_name(field))
-            for field, name in enumerate(entry["fields"])
-        }
-        return Frame(len(self._store.array(prefix + "ids")), columns)
+    def edge_table(self, etype: CanonicalEtype) -> tuple[Frame, Frame]:
+        """The ends and the fields of the part's share of the edges, which is by hash of id."""
+        prefix = _layout.edges_name(self._relations[etype][0], _layout.BY_ID)
+        ends: dict[str, Any] = {name: self._store.array(prefix + name) for name in ("src", "dst")}
+        return Frame(len(ends["src"]), ends), self._fields(etype, prefix, len(ends["src"]))
+
+    def _fields(self, etype: CanonicalEtype, prefix: str, count: int) -> Frame:
+        fields = Frame(count)
+        for index, name in enumerate(self._relations[etype][1]["fields"]):
+            if prefix + _layout.field_name(index) in self._store.manifest["arrays"]:
+                fields[name] = self._store.array(prefix + _layout.field_name(index))
+        return fields
 
     def edges(self, etype: CanonicalEtype, direction: str) -> OwnedEdges:
         """The in-edges or out-edges of the part's nodes."""
@@ -98,7 +101,7 @@ class Part:
         num_rows, num_others = self.node_frames[owned].num_rows, self.placements[other].count
         names = ("indptr", "indices", "eids", "ids")
         indptr, indices, eids, ids = arrays = [store.array(prefix + name) for name in names]
-        fields = self.edge_fields(etype, direction)
+        fields = self._fields(etype, prefix, len(ids))
 
         # The kernels trust these arrays.
         count = len(ids)
@@ -115,8 +118,8 @@ class Part:
         store.check_range(prefix + "ids", ids, entry["count"])
         for name in names:
             store.check_sum(prefix + name, store.manifest["arrays"][prefix + name])
-        rows = Compressed(indptr, indices, eids)
-        return OwnedEdges(Adjacency.from_compressed(num_others, num_rows, csc=rows), ids, fields)
+        adjacency = Adjacency(num_others, num_rows, csc=Compressed(indptr, indices, eids))
+        return OwnedEdges(adjacency if direction == "in" else adjacency.reverse(), ids, fields)
 
 
 def _open_piece(folder: Path, name: str, random_access: bool) -> tuple[Store, dict[str, Any]]:

@@ -7,7 +7,6 @@ import json
 import operator
 import os
 import secrets
-import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -16,21 +15,18 @@ from typing import Any
 
 import torch
 
-from dglsampler.backends._structure import index_dtype
 from dglsampler.graph._graph import Graph
-from dglsampler.graph._schema import CanonicalEtype
 from dglsampler.interop import as_graph
 from dglsampler.io import load
-from dglsampler.io._arrays import CHUNK_BYTES, StoredArray, spans
 from dglsampler.io._atomic import PathLike, atomic_folder
-from dglsampler.io._compress import compress_on_disk
 from dglsampler.io._progress import progress_bar
 from dglsampler.io._store_reader import open_store
 from dglsampler.io._store_writer import StoreWriter, is_store
 
 from . import _layout
 from ._assign import METHODS, place_nodes
-from ._book import FORMULAS, Placement, TablePlacement, group_by_owner
+from ._book import Placement, TablePlacement
+from ._writing import count_edges, write_book, write_edge_table, write_edges, write_nodes
 
 _MAX_PARTS = torch.iinfo(torch.int16).max
 
@@ -105,22 +101,25 @@ def partition(
             stack.enter_context(StoreWriter(folder / _layout.part_name(part), graph.idtype))
             for part in range(num_parts)
         ]
-        steps = graph.num_nodes() + 6 * graph.num_edges()
+        steps = graph.num_nodes() + 7 * graph.num_edges()
         bar = stack.enter_context(progress_bar(progress, "partitioning", steps, "step"))
         for part, writer in enumerate(writers):
             writer.metadata[_layout.METADATA] = {**description, "part": part}
             for ntype, placement in placements.items():
-                _write_nodes(writer, graph, ntype, placement, part)
+                write_nodes(writer, graph, ntype, placement, part)
                 bar.update(placement.size(part))
 
         in_edges, cut_edges = torch.zeros(num_parts, dtype=torch.int64), 0
         for etype in graph.canonical_etypes:
-            sizes, cut = _count_edges(graph, etype, placements, num_parts)
+            for part, writer in enumerate(writers):
+                write_edge_table(writer, graph, etype, part, num_parts)
+            bar.update(graph.num_edges(etype))
+            sizes, cut = count_edges(graph, etype, placements, num_parts)
             in_edges, cut_edges = in_edges + sizes["in"], cut_edges + cut
             for direction, counts in sizes.items():
                 placement = placements[etype[2 if direction == "in" else 0]]
-                _write_edges(writers, graph, etype, direction, placement, counts, folder, bar)
-        _write_book(folder / _layout.BOOK, description, placements)
+                write_edges(writers, graph, etype, direction, placement, counts, folder, bar)
+        write_book(folder / _layout.BOOK, description, placements)
 
     nodes = [sum(each.size(part) for each in placements.values()) for part in range(num_parts)]
     return PartitionReport(tuple(nodes), tuple(in_edges.tolist()), cut_edges)
@@ -157,96 +156,6 @@ def _describe(
             for etype in graph.canonical_etypes
         ],
     }
-
-
-def _write_book(path: Path, description: dict[str, Any], placements: Mapping[str, Any]) -> None:
-    with StoreWriter(path) as writer:
-        writer.metadata[_layout.METADATA] = description
-        for ntype, placement in placements.items():
-            fields = {}
-            if description["method"] not in FORMULAS:
-                fields = {"owner": placement.owners, "row": placement.rows}
-            writer.add_nodes(ntype, placement.count, fields)
-
-
-def _write_nodes(
-    writer: StoreWriter, graph: Graph, ntype: str, placement: Placement, part: int
-) -> None:
-    size, fields = placement.size(part), {}
-    for name, table in graph._node_frame(ntype).items():
-        fields[name] = array = writer.reserve((size, *table.shape[1:]), table.dtype)
-        for start, stop in spans(size, _rows_per_chunk([array])):
-            array.write(start, table.index_select(0, placement.ids(part, start, stop)))
-    writer.add_nodes(ntype, size, fields)
-
-
-def _count_edges(
-    graph: Graph, etype: CanonicalEtype, placements: Mapping[str, Placement], num_parts: int
-) -> tuple[dict[str, torch.Tensor], int]:
-    """How many edges each part holds in each direction, and how many are cut."""
-    src, dst = graph._adjacency(etype).coo()
-    sizes = {direction: torch.zeros(num_parts, dtype=torch.int64) for direction in ("in", "out")}
-    cut = 0
-    for start, stop in spans(len(src), _rows_per_chunk([])):
-        senders, _ = placements[etype[0]].locate(src[start:stop])
-        receivers, _ = placements[etype[2]].locate(dst[start:stop])
-        sizes["in"] += torch.bincount(receivers, minlength=num_parts)
-        sizes["out"] += torch.bincount(senders, minlength=num_parts)
-        cut += int(torch.count_nonzero(senders != receivers))
-    return sizes, cut
-
-
-def _write_edges(
-    writers: Sequence[StoreWriter],
-    graph: Graph,
-    etype: CanonicalEtype,
-    direction: str,
-    placement: Placement,
-    counts: torch.Tensor,
-    scratch_folder: Path,
-    bar: Any,
-) -> None:
-    """Deal the edges, in order of id, to the owners of one end; then group each part's by row."""
-    adjacency, tables = graph._adjacency(etype), list(graph._edge_frame(etype).values())
-    owned, others = adjacency.coo()[:: -1 if direction == "in" else 1]
-    dtype = index_dtype(adjacency.num_src, adjacency.num_dst, adjacency.num_edges)
-    prefix = _layout.edges_name(graph.get_etype_id(etype), direction)
-
-    with tempfile.TemporaryFile(dir=scratch_folder) as scratch:
-        targets, offset = [], 0
-        for writer, count in zip(writers, counts.tolist()):
-            rows = StoredArray(scratch, offset, (count,), dtype)
-            ends = StoredArray(scratch, offset + rows.nbytes, (count,), dtype)
-            offset += 2 * rows.nbytes
-            fields = [writer.reserve((count, *table.shape[1:]), table.dtype) for table in tables]
-            targets.append([rows, ends, writer.reserve((count,), dtype), *fields])
-
-        written = [0] * len(writers)
-        for start, stop in spans(len(owned), _rows_per_chunk(targets[0])):
-            owners, local_rows = placement.locate(owned[start:stop])
-            columns = [local_rows, others[start:stop], torch.arange(start, stop)]
-            columns += [table[start:stop] for table in tables]
-            for part, positions in enumerate(group_by_owner(owners, len(writers))):
-                for array, column in zip(targets[part], columns):
-                    array.write(written[part], column.index_select(0, positions))
-                written[part] += len(positions)
-            bar.update(stop - start)
-
-        for part, (writer, (rows, ends, ids, *fields)) in enumerate(zip(writers, targets)):
-            arrays = {
-                "indptr": writer.reserve((placement.size(part) + 1,), dtype),
-                "indices": writer.reserve(rows.shape, dtype),
-                "eids": writer.reserve(rows.shape, dtype),
-            }
-            compress_on_disk(rows, ends, arrays, scratch_folder, bar.update)
-            arrays["ids"] = ids
-            arrays.update((_layout.field_name(index), array) for index, array in enumerate(fields))
-            for name, array in arrays.items():
-                writer.add_array(prefix + name, array)
-
-
-def _rows_per_chunk(arrays: Sequence[StoredArray]) -> int:
-    return max(1, CHUNK_BYTES // max([16, *(array.row_bytes for array in arrays)]))
 
 
 def _balance(sizes: Sequence[int]) -> float:

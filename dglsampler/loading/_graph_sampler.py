@@ -141,7 +141,7 @@ class GraphSampler:
     ) -> Iterator[Graph]:
         """Subgraphs around batches of a split, reshuffled each epoch; endless unless `epochs`.
 
-        A batch never spans two epochs, so it never repeats a seed, and an epoch's last may be short.
+        A batch never spans two epochs, so it never repeats a seed; an epoch's last may be short.
         """
         return iter(SubgraphDataset(self, batch_size, sampling_spec, split, sampling, epochs))
 

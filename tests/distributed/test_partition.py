@@ -7,7 +7,7 @@ import torch
 from distributed.graphs import typed_graph
 
 import dglsampler as ds
-from dglsampler.distributed import _partition, partition
+from dglsampler.distributed import _writing, partition
 from dglsampler.distributed._book import HashPlacement, RangePlacement
 from dglsampler.distributed._part import Part
 from dglsampler.io import StoreError, verify
@@ -32,7 +32,7 @@ def check_parts(g, folder, num_parts, report):
             for direction, end, incident in (("in", 2, g.in_edges), ("out", 0, g.out_edges)):
                 src, dst, eids = incident(owned[etype[end]], "all", etype)
                 edges = part.edges(etype, direction)
-                rows = edges.adjacency.csc()
+                rows = edges.adjacency.csc() if direction == "in" else edges.adjacency.csr()
                 assert edges.ids[rows.eids].tolist() == eids.tolist()
                 assert rows.indices.tolist() == (src if direction == "in" else dst).tolist()
                 assert torch.equal(
@@ -51,7 +51,7 @@ def check_parts(g, folder, num_parts, report):
 @pytest.mark.parametrize("num_parts", [1, 3, 7])
 @pytest.mark.parametrize("method", ["hash", "range"])
 def test_formulas(tmp_path, monkeypatch, method, num_parts):
-    monkeypatch.setattr(_partition, "CHUNK_BYTES", 2000)
+    monkeypatch.setattr(_writing, "CHUNK_BYTES", 2000)
     g = typed_graph()
     ds.save(g, tmp_path / "store")
     report = partition(tmp_path / "store", tmp_path / "parts", num_parts, method=method)

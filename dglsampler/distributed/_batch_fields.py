@@ -1,0 +1,97 @@
+"""Fetch a batch's fields from their owners in one round, each row once."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import torch
+
+from dglsampler.backends._sampling import engine_for
+from dglsampler.graph._frame import Frame, LazyColumn
+from dglsampler.graph._graph import Graph
+from dglsampler.graph._schema import CanonicalEtype
+from dglsampler.loading._samplers import own_sampler
+from dglsampler.loading._transfer import map_leaves
+
+from ._tables import Read, RemoteColumn, Table, Tables
+
+
+def fetch_batch(tables: Tables, batch: Any, sampler: Any) -> None:
+    """Fetch the fields that the sampler's `prefetch_` lists name, or all if it names none."""
+    leaves: list[Any] = []
+    map_leaves(batch, leaves.append)
+    frames_by_field: dict[tuple[Table, str], list[Frame]] = {}
+    for frame, names in _wanted([leaf for leaf in leaves if isinstance(leaf, Graph)], sampler):
+        for name in names:
+            column = frame.columns.get(name)
+            if isinstance(column, RemoteColumn) and column.fetched is None:
+                frames_by_field.setdefault((column.table, name), []).append(frame)
+
+    # Fields wanted for the same frames share one list of ids.
+    groups: dict[Any, tuple[Table, list[str], list[Frame]]] = {}
+    for (table, name), found in frames_by_field.items():
+        frames = {id(frame): frame for frame in found}
+        groups.setdefault((table, *frames), (table, [], list(frames.values())))[1].append(name)
+
+    reads, places = [], []
+    for table, names, members in groups.values():
+        columns: list[Any] = [frame.columns[names[0]] for frame in members]
+        ids, local = _distinct([column.ids for column in columns], table.num_rows)
+        reads.append(Read(table, tuple(names), ids))
+        places.append(local)
+
+    fetched = tables.read(reads, "fetching a batch's fields")
+    for (_, names, members), local, rows in zip(groups.values(), places, fetched):
+        for frame, where in zip(members, local):
+            is_prefix = torch.equal(where, torch.arange(len(where), dtype=where.dtype))
+            for name, table_rows in zip(names, rows):
+                device = frame.columns[name].device
+                if is_prefix and device.type == "cpu" and len(where) == len(table_rows):
+                    frame[name] = table_rows
+                else:
+                    frame.columns[name] = LazyColumn(table_rows, where, device)
+
+
+def _distinct(ids: list[torch.Tensor], count: int) -> tuple[torch.Tensor, list[torch.Tensor]]:
+    """The ids in first-seen order, and where each vector's are among them."""
+    joined = torch.cat(ids).long()
+    if count > 16 * len(joined):
+        # The engine's table has an entry per row, which a large table does not repay.
+        distinct, local = joined.unique(return_inverse=True)
+    else:
+        distinct, local, total = engine_for(joined.device).relabel(joined[:0], joined, count)
+        distinct = distinct if total is None else distinct[: int(total)]
+    return distinct, list(local.split([len(each) for each in ids]))
+
+
+def _wanted(graphs: list[Graph], sampler: Any) -> Iterator[tuple[Frame, list[str]]]:
+    own = own_sampler(sampler)
+    inputs, labels, edges = (
+        getattr(own, f"prefetch_{kind}", None) for kind in ("node_feats", "labels", "edge_feats")
+    )
+    pair_labels = getattr(sampler, "prefetch_labels", None) if sampler is not own else None
+    blocks = [graph for graph in graphs if graph.is_block]
+    # The first block's sources hold every other block's nodes, so they set the order of rows.
+    for graph in [*blocks, *(graph for graph in graphs if not graph.is_block)]:
+        if not (inputs or labels or edges or pair_labels):
+            yield from ((frame, list(frame)) for frame in graph._all_frames())
+            continue
+        if not graph.is_block or graph is blocks[0]:
+            yield from _named(graph._src_frames, inputs)
+        if not graph.is_block or graph is blocks[-1]:
+            yield from _named(graph._dst_frames, labels)
+        yield from _named(graph._edge_frames, edges)
+        if not graph.is_block:
+            yield from _named(graph._edge_frames, pair_labels)
+
+
+def _named(
+    frames: Mapping[str, Frame] | Mapping[CanonicalEtype, Frame], names: Any
+) -> Iterator[tuple[Frame, list[str]]]:
+    for owner, frame in frames.items():
+        if not isinstance(names, Mapping):
+            yield frame, list(names or ())
+        else:
+            short = owner if isinstance(owner, str) else owner[1]
+            yield frame, list(names.get(owner, names.get(short, ())))
