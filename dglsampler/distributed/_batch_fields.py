@@ -56,12 +56,8 @@ def fetch_batch(tables: Tables, batch: Any, sampler: Any) -> None:
 def _distinct(ids: list[torch.Tensor], count: int) -> tuple[torch.Tensor, list[torch.Tensor]]:
     """The ids in first-seen order, and where each vector's are among them."""
     joined = torch.cat(ids).long()
-    if count > 16 * len(joined):
-        # The engine's table has an entry per row, which a large table does not repay.
-        distinct, local = joined.unique(return_inverse=True)
-    else:
-        distinct, local, total = engine_for(joined.device).relabel(joined[:0], joined, count)
-        distinct = distinct if total is None else distinct[: int(total)]
+    distinct, local, total = engine_for(joined.device).relabel(joined[:0], joined, count)
+    distinct = distinct if total is None else distinct[: int(total)]
     return distinct, list(local.split([len(each) for each in ids]))
 
 

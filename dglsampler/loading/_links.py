@@ -36,7 +36,8 @@ def as_edge_prediction_sampler(
     block's destinations, in order.
 
     If `sampler` has `edge_time`, each end is sampled as of its own edge's time, and so is each of
-    that edge's negatives. If its spec has a link seed, both ends of a pair seed one subgraph.
+    that edge's negatives; the graphs hold those times in the node field "_TIME". If its spec has
+    a link seed, both ends of a pair seed one subgraph.
 
     Args:
         exclude: Edges kept out of the blocks. "self": the seed edges. "reverse_id": those and
@@ -115,7 +116,10 @@ class EdgePredictionSampler:
         excluded = self._excluded(graph, eids, as_given)
         inputs, _, blocks = self.sampler.sample(g, plain(seeds), excluded, **options)
 
-        pairs = [pair_graph(graph, seeds, *each) for each in zip(local, (eids, {}))]
+        pairs = [
+            pair_graph(graph, seeds, times if timed else None, *each)
+            for each in zip(local, (eids, {}))
+        ]
         if is_dgl_graph(g):
             pairs = [pair.to_dgl() for pair in pairs]
         if self.output_device is not None:

@@ -13,6 +13,9 @@ from dglsampler.graph._schema import CanonicalEtype
 
 from ._edges import EdgeIds, Links
 
+TIME = "_TIME"
+"""With times: the node field of a pair graph that holds the time as of which a node is sampled."""
+
 _Seeding = tuple[dict[str, torch.Tensor], dict[str, torch.Tensor], list[dict[CanonicalEtype, Any]]]
 
 
@@ -60,11 +63,17 @@ def pair_seeds(graph: Any, groups: list[Links], timed: bool) -> _Seeding:
 
 
 def pair_graph(
-    graph: Any, seeds: dict[str, torch.Tensor], ends: dict[CanonicalEtype, Any], eids: EdgeIds
+    graph: Any,
+    seeds: dict[str, torch.Tensor],
+    times: dict[str, torch.Tensor] | None,
+    ends: dict[CanonicalEtype, Any],
+    eids: EdgeIds,
 ) -> Any:
     """The pairs as a graph on the seeds, with every relation. True edges inherit their fields."""
     none = torch.empty(0, dtype=graph.idtype, device=graph.device)
     nodes = {ntype: graph._node_frame(ntype).subframe(ids.view(-1)) for ntype, ids in seeds.items()}
+    for ntype, moments in (times or {}).items():
+        nodes[ntype][TIME] = moments.repeat_interleave(seeds[ntype].dim())
     relations = {}
     for etype in graph.canonical_etypes:
         src, dst = ends.get(etype, (none, none))
