@@ -3,6 +3,7 @@ import math
 import random
 from datetime import date, datetime, timedelta, timezone
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -10,6 +11,7 @@ import torch
 from io_helpers import contents, layouts, write_files
 
 import dglsampler as ds
+from dglsampler.backends.cpu._key_table import KeyTable, string_keys
 from dglsampler.io import EdgeTable, NodeTable, TableError, original_ids, read_tables
 from dglsampler.io._tables import _files, _index
 
@@ -31,7 +33,7 @@ def column(folder, name, cells, **options):
 @pytest.fixture
 def small_batches(monkeypatch):
     monkeypatch.setattr(_files, "BATCH_BYTES", 128)
-    monkeypatch.setattr(_index, "GROUP_ROWS", 16)
+    monkeypatch.setattr(_index, "_PIECE", 7)
 
 
 def test_clean_tables(tmp_path):
@@ -315,3 +317,14 @@ def test_tables_that_do_not_fit_together(tmp_path):
     edges = EdgeTable(tmp_path / "edges.csv", ("user", "knows", "user"))
     with pytest.raises(TableError, match="'users', which no edge has"):
         read_tables(NodeTable(tmp_path / "nodes.csv", "users"), edges)
+
+
+def test_the_key_table_numbers_strings_as_a_dictionary_does():
+    rng = random.Random(0)
+    words = [bytes(rng.choices(b"\0\1a", k=rng.randrange(20))) for _ in range(30_000)]
+    offsets = np.cumsum([0, *map(len, words)])
+    keys, table = string_keys(offsets, np.frombuffer(b"".join(words), np.uint8)), KeyTable(2)
+    added = np.concatenate([table.add(piece) for piece in np.split(keys[:20_000], 40)])
+    numbers = {word: index for index, word in enumerate(dict.fromkeys(words[:20_000]))}
+    assert added.tolist() == [numbers[word] for word in words[:20_000]]
+    assert table.find(keys).tolist() == [numbers.get(word, -1) for word in words]

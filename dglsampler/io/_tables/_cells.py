@@ -68,8 +68,15 @@ def text_width(values: Any) -> int:
     return int(pc.max(pc.binary_length(values)).as_py() or 0) + 1
 
 
+def string_buffers(values: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The offsets and the bytes of strings, none null."""
+    values = values.cast(pa.large_string())
+    _, offsets, data = values.buffers()
+    ends = np.frombuffer(offsets, np.int64, len(values) + 1, 8 * values.offset)
+    return ends, np.frombuffer(data, np.uint8)
+
+
 def text_tensor(values: Any, width: int) -> Tensor:
     """Strings, none null, in the form that `pack_strings` gives them."""
-    _, offsets, data = (values := values.cast(pa.large_string())).buffers()
-    ends = np.frombuffer(offsets, np.int64)[values.offset : values.offset + len(values) + 1]
-    return pad_bytes(np.frombuffer(data, np.uint8)[ends[0] : ends[-1]], np.diff(ends), width)
+    ends, data = string_buffers(values)
+    return pad_bytes(data[ends[0] : ends[-1]], np.diff(ends), width)

@@ -5,8 +5,7 @@ from __future__ import annotations
 import re
 import warnings
 from collections import deque
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -118,22 +117,11 @@ def _import_edges(
     ends = [sink.reserve((table.count,), dtype) for _ in indexes]
     fields = table.reserve(sink)
     start = 0
-    with ThreadPoolExecutor(min(2, torch.get_num_threads())) as pool:
-        for group in _grouped(table.fill(with_keys=True), max(i.group_rows for i in indexes)):
-            for side, found in enumerate(pool.map(IdIndex.find, indexes, group)):
-                with table.blame(table.keys[side], start):
-                    reject(group[side], found < 0, f"is not an id in {sources[side]}")
-                ends[side].write(start, torch.from_numpy(found))
-            start += len(group[0])
+    for ids in table.fill(with_keys=True):
+        for side, index in enumerate(indexes):
+            found = index.find(ids[side])
+            with table.blame(table.keys[side], start):
+                reject(ids[side], found < 0, f"is not an id in {sources[side]}")
+            ends[side].write(start, torch.from_numpy(found))
+        start += len(ids[0])
     sink.add_relation(etype, *ends, fields)
-
-
-def _grouped(batches: Iterator[list[Any]], rows: int) -> Iterator[list[Any]]:
-    waiting: list[list[Any]] = []
-    for batch in batches:
-        waiting.append(batch)
-        if sum(len(ids[0]) for ids in waiting) >= rows:
-            yield [joined(list(side)) for side in zip(*waiting, strict=True)]
-            waiting = []
-    if waiting:
-        yield [joined(list(side)) for side in zip(*waiting, strict=True)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -10,12 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import torch
 
+from dglsampler.backends.cpu._key_table import KeyTable, string_keys
 from dglsampler.io._arrays import CHUNK_BYTES, spans
 from dglsampler.io._ids import ORIGINAL_ID
 from dglsampler.io._tables._cells import (
     cast,
     is_text,
     reject,
+    string_buffers,
     text_tensor,
     text_width,
     to_numpy,
@@ -23,7 +26,7 @@ from dglsampler.io._tables._cells import (
 )
 from dglsampler.io._tables._options import BadCell
 
-GROUP_ROWS = 1 << 21
+_PIECE = 1 << 20
 _REFORMATTED = r"^-?\d+\.0$|^\d([.,]\d+)?[Ee]\+\d+$"
 
 
@@ -56,75 +59,65 @@ def joined(pieces: list[Any]) -> Any:
     return pa.chunked_array([piece.cast(target) for piece in pieces], target)
 
 
+def _keys(ids: Any) -> np.ndarray:
+    if is_text(ids):
+        return string_keys(*string_buffers(ids))
+    return to_numpy(ids).view(np.uint64)[:, None]
+
+
+def _numbers(ids: Any, number: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    """``number`` over the keys of a column, a bounded piece at a time."""
+    chunks = ids.chunks if isinstance(ids, pa.ChunkedArray) else [ids]
+    pieces = (chunk[start:stop] for chunk in chunks for start, stop in spans(len(chunk), _PIECE))
+    return np.concatenate([np.zeros(0, np.int64), *(number(_keys(piece)) for piece in pieces)])
+
+
 class IdCollector:
     """The distinct ids of a node type that has no table of its own."""
 
     def __init__(self) -> None:
         self._pieces: list[Any] = [pa.array([], pa.int64())]
-        self._waiting = 0
+        self._table = KeyTable(1)
 
     def add(self, ids: Any) -> None:
-        self._pieces.append(ids)
-        self._waiting += len(ids)
-        # Each merge hashes the known ids again, so it waits until that is the smaller part.
-        if self._waiting > max(GROUP_ROWS, 4 * len(self._pieces[0])):
-            self._pieces, self._waiting = [_distinct(joined(self._pieces))], 0
+        if is_text(ids) and not is_text(self._pieces[0]):
+            self._pieces = [pa.concat_arrays(self._pieces).cast(ids.type)]
+            self._table = KeyTable(2)
+            _numbers(self._pieces[0], self._table.add)
+        ids, known = ids.cast(self._pieces[0].type), self._table.count
+        numbers = _numbers(ids, self._table.add)
+        rows = np.flatnonzero(numbers >= known)
+        # New ids are numbered as they come, so each first appears where the highest number rises.
+        firsts = np.diff(np.maximum.accumulate(numbers[rows]), prepend=known - 1) > 0
+        self._pieces.append(ids.take(rows[firsts]))
 
     def index(self) -> IdIndex:
-        return IdIndex(_distinct(joined(self._pieces)).sort())
-
-
-def _dense_range(ids: Any) -> tuple[int, int] | None:
-    """The least id and the length of their range, if a table over it costs less than hashing."""
-    if is_text(ids) or not len(ids):
-        return None
-    low, high = (end.as_py() for end in pc.min_max(ids).values())
-    return (low, high - low + 1) if high - low < 8 * len(ids) else None
-
-
-def _distinct(ids: Any) -> Any:
-    dense = _dense_range(ids)
-    if dense is None:
-        return pc.unique(ids)
-    seen = np.zeros(dense[1], bool)
-    for piece in ids.chunks:
-        seen[to_numpy(piece) - dense[0]] = True
-    return pa.array(np.flatnonzero(seen) + dense[0])
+        del self._table
+        return IdIndex(pa.concat_arrays(self._pieces).sort())
 
 
 class IdIndex:
-    """Node i has the id ``ids[i]``."""
+    """Node i has the id ``ids[i]``. Up to the first repeated id, `find` gives each its row."""
 
     def __init__(self, ids: Any) -> None:
         self.ids = ids
         self.count = len(ids)
-        self._dense = _dense_range(ids)
-        if self._dense is not None:
-            low, length = self._dense
-            dtype = np.int32 if self.count < 2**31 else np.int64
-            self._table = np.full(length + 1, -1, dtype)
-            self._table[to_numpy(ids)[::-1] - low] = np.arange(self.count - 1, -1, -1, dtype=dtype)
-
-    @property
-    def group_rows(self) -> int:
-        """How many ids to look up at once: Arrow builds its hash table anew for each call."""
-        return GROUP_ROWS if self._dense else max(GROUP_ROWS, 3 * self.count)
 
     @cached_property
-    def _strings(self) -> Any:
-        return self.ids.cast(pa.large_string())
+    def _table(self) -> KeyTable:
+        table = KeyTable(2 if is_text(self.ids) else 1)
+        _numbers(self.ids, table.add)
+        return table
+
+    @cached_property
+    def _as_text(self) -> IdIndex:
+        return IdIndex(self.ids.cast(pa.large_string()))
 
     def find(self, ids: Any) -> np.ndarray:
-        """The first node with each id, or -1."""
-        if is_text(ids) or is_text(self.ids):
-            found = pc.index_in(ids.cast(pa.large_string()), self._strings)
-        elif self._dense is None:
-            found = pc.index_in(ids, self.ids)
-        else:
-            # Seen as unsigned, ids on either side of the range end up at the table's last entry.
-            offsets = (to_numpy(ids) - self._dense[0]).view(np.uint64)
-            return self._table[np.minimum(offsets, self._dense[1], out=offsets).view(np.int64)]
-        return np.require(to_numpy(found.fill_null(-1)), requirements="W")
+        """The node with each id, or -1."""
+        if is_text(ids) and not is_text(self.ids):
+            return self._as_text.find(ids)
+        return _numbers(ids.cast(self.ids.type), self._table.find)
 
     def fields(self, sink: Any) -> dict[str, Any]:
         """The field that keeps the ids, unless they are the node numbers themselves."""

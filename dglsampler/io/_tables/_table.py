@@ -7,6 +7,7 @@ import math
 import re
 import warnings
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from functools import reduce
@@ -26,6 +27,15 @@ from dglsampler.io._tables._numbers import Layout
 from dglsampler.io._tables._options import BadCell, EdgeTable, NodeTable, Options, TableError
 
 _UNNAMED = re.compile(r"|unnamed:.\d+|__index_level_\d+__", re.IGNORECASE)
+
+
+def _read_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
+    """Decode the next batch on another core while this one is used."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, batches, Batch())
+        while batch := coming.result():
+            coming = pool.submit(next, batches, Batch())
+            yield batch
 
 
 class Table:
@@ -81,7 +91,7 @@ class Table:
         with progress_bar(self._options.progress, description, self.count or None, "row") as bar:
             for file in self._files:
                 self._starts.append(start)
-                for batch in file.batches(names):
+                for batch in _read_ahead(file.batches(names)):
                     keys = self.keys if with_keys else ()
                     ids = [self._ids(batch, key, start, file.is_text) for key in keys]
                     stop = start + len(batch[names[0]])
