@@ -45,7 +45,7 @@ class SAGE(nn.Module):
 
 
 def load(path: str | None):
-    """The graph, the node type to classify and the spec. DGL's layers want one float "feat" each."""
+    """The graph, with a float "feat" on every node type; the type to classify; and the spec."""
     if path is None:
         g = academic_graph()
         return g, "paper", academic_spec(g)

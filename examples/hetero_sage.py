@@ -23,14 +23,28 @@ import dglsampler.function as fn
 SPLITS = ("train", "val", "test")
 
 
+class NearIdentity(nn.Linear):
+    """A linear map that starts near `scale` times the identity, and that weight decay pulls back.
+
+    With few labels, passing states on almost unchanged generalises better than a free matrix.
+    """
+
+    def __init__(self, width: int, scale: float):
+        super().__init__(width, width, bias=False)
+        self.scale = scale
+
+    def forward(self, h: torch.Tensor) -> torch.Tensor:
+        return self.scale * h + super().forward(h) / self.in_features**0.5
+
+
 class HeteroSAGELayer(nn.Module):
     """A mean over each relation, summed across relations and added to the node's own state."""
 
     def __init__(self, ntypes: list[str], relations: list[tuple[str, str, str]], width: int):
         super().__init__()
         self.ntypes, self.relations = ntypes, relations
-        self.own = nn.ModuleList(nn.Linear(width, width) for _ in ntypes)
-        self.sent = nn.ModuleList(nn.Linear(width, width, bias=False) for _ in relations)
+        self.own = nn.ModuleList(NearIdentity(width, 0.3) for _ in ntypes)
+        self.sent = nn.ModuleList(NearIdentity(width, 1.0) for _ in relations)
 
     def forward(self, block: ds.Block, h: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
         with block.local_scope():
@@ -195,8 +209,8 @@ def argument_parser(description: str) -> argparse.ArgumentParser:
     parser.add_argument("--fanout", type=int, default=10, help="per relation and hop, with --data")
     parser.add_argument("--hidden", type=int, default=64)
     parser.add_argument("--dropout", type=float, default=0.5)
-    parser.add_argument("--lr", type=float, default=0.005)
-    parser.add_argument("--weight-decay", type=float, default=5e-4)
+    parser.add_argument("--lr", type=float, default=0.01)
+    parser.add_argument("--weight-decay", type=float, default=2e-3)
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     return parser
 
