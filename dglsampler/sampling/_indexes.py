@@ -9,7 +9,13 @@ import torch
 
 from dglsampler.backends._sampling import _columns as col
 from dglsampler.backends._sampling import engine_for
-from dglsampler.backends._sampling._index import EdgeIndex, by_position, keep_edges, sort_rows
+from dglsampler.backends._sampling._index import (
+    EdgeIndex,
+    by_position,
+    keep_edges,
+    occupied_rows,
+    sort_rows,
+)
 from dglsampler.backends._structure import Compressed
 from dglsampler.sampling._plan import Draw
 from dglsampler.sampling._times import ordered
@@ -86,7 +92,7 @@ def build_index(rows: Compressed, draw: Draw, fields: Fields) -> EdgeIndex:
             rows = keep_edges(rows, by_position(rows, filter_ != 0))
 
     pick = pick_for(draw, fields)
-    index = EdgeIndex(rows, num_edges)
+    index = EdgeIndex(rows, num_edges, occupied=occupied_rows(rows))
     if any(time is not None for time in times):
         floating = fields.has_floating_time()
         index.rows = sort_rows(rows, _times(rows, times, floating), flip_ties=False)

@@ -20,26 +20,27 @@ FANOUT = 11
 PICK = 12
 REPEAT = 13
 STREAM = 14
+OCCUPIED = 15
 
 # The frontier.
-ROWS = 15
-COUNTERS = 16
-EARLIEST = 17
-LATEST = 18
-COPIES = 19
-SIZE = 20
+ROWS = 16
+COUNTERS = 17
+EARLIEST = 18
+LATEST = 19
+COPIES = 20
+SIZE = 21
 
 # The rest of one call.
-EXCLUDED = 21
-EXCLUDED_MASSES = 22
-NUM_EXCLUDED = 23
-KEY = 24
-FIRST_POINTER = 25  # where the lane starts in the output's pointers
-FIRST_EDGE = 26  # and in its edges
-NUM_SLOTS = 27
-MEMBERS = 28  # for induced edges on a GPU: sorted ids, and where each stood before
-MEMBER_PLACES = 29
-NUM_MEMBERS = 30
+EXCLUDED = 22
+EXCLUDED_MASSES = 23
+NUM_EXCLUDED = 24
+KEY = 25
+FIRST_POINTER = 26  # where the lane starts in the output's pointers
+FIRST_EDGE = 27  # and in its edges
+NUM_SLOTS = 28
+MEMBERS = 29  # for induced edges on a GPU: sorted ids, and where each stood before
+MEMBER_PLACES = 30
+NUM_MEMBERS = 31
 
 COUNT = 32  # even, so that every lane is aligned alike
 

@@ -6,6 +6,7 @@ import functools
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 import torch
 
 from dglsampler.backends._structure import Compressed
@@ -37,6 +38,8 @@ class EdgeIndex:
     """Weights as integers, summed along each row."""
     guide: torch.Tensor | None = None
     """The position at which each of `degree` equal spans of a row's mass begins."""
+    occupied: torch.Tensor | None = None
+    """From `occupied_rows`."""
 
     @functools.cached_property
     def _position_of_edge(self) -> torch.Tensor:
@@ -60,6 +63,18 @@ class EdgeIndex:
         starts = indptr[torch.searchsorted(indptr, inside.to(indptr.dtype), right=True) - 1]
         masses = self.masses[inside] - self.masses[inside - 1] * (inside > starts)
         return Excluded(positions, prefix_sums(masses))
+
+
+def occupied_rows(rows: Compressed) -> torch.Tensor | None:
+    """For a CPU's cache, where most rows are empty: int64 words with a bit set for the others."""
+    if not rows.indptr.is_cpu or len(rows.indices) > len(rows.indptr):
+        return None
+    indptr = rows.indptr.numpy()
+    occupied = indptr[1:] > indptr[:-1]
+    if 8 * np.count_nonzero(occupied) >= len(occupied):
+        return None
+    bits = np.packbits(np.pad(occupied, (0, -len(occupied) % 64)), bitorder="little")
+    return torch.from_numpy(bits.view(np.int64))
 
 
 def prefix_sums(counts: torch.Tensor) -> torch.Tensor:

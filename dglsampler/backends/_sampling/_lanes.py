@@ -65,7 +65,8 @@ class Lanes:
             arrays = (index.times, index.masses, index.guide, index.weights)
             row[col.TIMES : col.WIDE_WEIGHTS] = [_address(array) for array in arrays]
             row[col.WIDE_WEIGHTS] = getattr(index.weights, "dtype", None) == torch.float64
-            row[col.FANOUT : col.ROWS] = lane.fanout, lane.pick, lane.repeat, lane.stream
+            row[col.FANOUT : col.OCCUPIED] = lane.fanout, lane.pick, lane.repeat, lane.stream
+            row[col.OCCUPIED] = _address(index.occupied)
 
     def table(self, inputs: LaneInputs, key: int) -> np.ndarray:
         """The table for one call. Its addresses are good for as long as `inputs` is kept."""

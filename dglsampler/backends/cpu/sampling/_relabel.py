@@ -24,7 +24,8 @@ from dglsampler.backends.cpu.sampling._primitives import (
 # Up to here each thread keeps a table with an entry for every node, which is all zeros between
 # calls. Beyond it a hash table is as fast, and far smaller.
 _LARGEST_DENSE_TABLE = 1 << 24
-_AHEAD = 32
+_AHEAD = 48
+_HUGE_PAGE = 2 << 20
 _thread = threading.local()
 
 
@@ -43,14 +44,21 @@ def relabel(known: torch.Tensor, ids: torch.Tensor, universe: int) -> Relabelled
 
 def _dense_table(size: int) -> np.ndarray:
     if len(getattr(_thread, "table", ())) <= size:
-        _thread.table = np.zeros(1 << size.bit_length(), np.int32)
-    return _thread.table
+        # NumPy asks for huge pages, which only an aligned span can get.
+        spare = np.zeros((1 << size.bit_length()) + 2 * _HUGE_PAGE // 4, np.int32)
+        _thread.table = spare[-spare.ctypes.data % _HUGE_PAGE // 4 :]
+    return _thread.table[:size]
 
 
 @kernel
 def _relabel_dense(known: Any, ids: Any, nodes: int, local: int, table: Any) -> int:
     """The table holds each node's place plus one."""
     places, count = np.int64(table.ctypes.data), 0
+    # Where most of the table will be touched, streaming through it beats visiting it at random.
+    sweeps = len(table) <= 8 * (len(known) + len(ids))
+    if sweeps:
+        for line in range(0, 4 * len(table), 64):
+            prefetch(places + line)
     for node in known:
         if node >= 0:
             store64(nodes, count, node)
@@ -70,7 +78,7 @@ def _relabel_dense(known: Any, ids: Any, nodes: int, local: int, table: Any) -> 
             place |= count & -is_new
             store32(places, node, place)
         store32(local, step, place - 1)
-    if len(table) <= 8 * count:
+    if sweeps:
         table[:] = 0
     else:
         for step in range(count):

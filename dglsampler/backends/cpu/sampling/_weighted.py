@@ -38,9 +38,8 @@ from dglsampler.backends.cpu.sampling._window import (
     position_of,
     prefetch_edge,
     prefetch_row,
-    read_edges,
+    read_edge,
     read_lane,
-    row_key,
     share_of,
 )
 
@@ -105,11 +104,18 @@ def pick_by_weight(
                     if load64(eids, slot) >= 0:
                         position = load_index(lane[col.GUIDE], load64(eids, slot), lane[col.WIDE])
                         prefetch(lane[col.MASSES] + 8 * position)
-            read_edges(lane, neighbors, eids, unread, load32(pointers, tile))
+            for slot in range(unread, load32(pointers, tile)):
+                read_edge(lane, neighbors, eids, slot)
             unread = load32(pointers, tile)
             for entry in range(tile, tile_end):
                 _settle(lane, entry, pointers, neighbors, eids)
-        read_edges(lane, neighbors, eids, unread, load32(pointers, last_entry))
+        for slot in range(unread, load32(pointers, last_entry)):
+            read_edge(lane, neighbors, eids, slot)
+
+
+@routine
+def _row_key(lane: Any, entry: int) -> Any:
+    return fold(fold(lane[col.KEY], lane[col.STREAM]), load64(lane[col.COUNTERS], entry))
 
 
 @routine
@@ -146,7 +152,7 @@ def _aim(lane: Any, entry: int, pointers: int, targets: int, parts: int) -> None
     span = np.uint64(load64(lane[col.MASSES], row_stop - 1) // (row_stop - row_start) + 1)
     base = _mass_before(lane, row_start, low)
     total = _mass_before(lane, row_start, high) - base
-    key = row_key(lane, entry)
+    key = _row_key(lane, entry)
     for turn in range(stop - start):
         target = base + below(fold(key, 2 * turn), total)
         part = row_start + np.int64(np.uint64(target) // span)
@@ -181,7 +187,7 @@ def _settle(lane: Any, entry: int, pointers: int, targets: int, picks: int) -> N
             position = first_above(lane[col.MASSES], position, limit, load64(targets, slot))
             total = _mass_before(lane, row_start, high) - _mass_before(lane, row_start, low)
             if _is_gone(lane, window, taken, position) or total < _precise_mass(window):
-                bits = fold(row_key(lane, entry), 2 * (slot - start) + 1)
+                bits = fold(_row_key(lane, entry), 2 * (slot - start) + 1)
                 position = _draw_from_rest(lane, row_start, window, taken, bits)
         store64(picks, slot, position)
         prefetch_edge(lane, position)

@@ -9,7 +9,6 @@ from numba.np.unsafe.ndarray import to_fixed_tuple
 from dglsampler.backends._sampling import _columns as col
 from dglsampler.backends.cpu.sampling._primitives import (
     first_above,
-    fold,
     load32,
     load64,
     load_index,
@@ -67,11 +66,6 @@ def is_excluded(lane: Any, position: int, first: int, last: int) -> bool:
 
 
 @routine
-def row_key(lane: Any, entry: int) -> Any:
-    return fold(fold(lane[col.KEY], lane[col.STREAM]), load64(lane[col.COUNTERS], entry))
-
-
-@routine
 def share_of(lane: Any, pointers: int, begin: int, end: int) -> tuple[int, int]:
     """The lane's frontier entries whose first edges fall in this range of all the output."""
     return _entry_at(lane, pointers, begin), _entry_at(lane, pointers, end)
@@ -109,9 +103,8 @@ def edge_id(lane: Any, position: int) -> int:
 
 
 @routine
-def read_edges(lane: Any, neighbors: int, eids: int, begin: int, end: int) -> None:
-    """Turn the positions waiting in `eids` into neighbours and edge ids."""
-    for slot in range(begin, end):
-        position = load64(eids, slot)
-        store64(neighbors, slot, load_index(lane[col.INDICES], position, lane[col.WIDE]))
-        store64(eids, slot, edge_id(lane, position))
+def read_edge(lane: Any, neighbors: int, eids: int, slot: int) -> None:
+    """Turn the position waiting in `eids` into a neighbour and an edge id."""
+    position = load64(eids, slot)
+    store64(neighbors, slot, load_index(lane[col.INDICES], position, lane[col.WIDE]))
+    store64(eids, slot, edge_id(lane, position))

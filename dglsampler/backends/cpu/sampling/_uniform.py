@@ -1,0 +1,202 @@
+"""Picks that go by an edge's rank in its window: uniform draws, and the last k.
+
+Rows are worked in tiles. That lets the usual draw run in vector registers, across rows, and lets
+the reads of neighbours, which nearly all miss the cache, be requested far ahead.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from dglsampler.backends._sampling import _columns as col
+from dglsampler.backends.cpu._jit import kernel
+from dglsampler.backends.cpu.sampling._primitives import (
+    below,
+    fold,
+    load32,
+    load64,
+    probe,
+    rare_routine,
+    routine,
+    store64,
+)
+from dglsampler.backends.cpu.sampling._window import (
+    find_window,
+    position_of,
+    prefetch_edge,
+    prefetch_row,
+    read_edge,
+    read_lane,
+    share_of,
+)
+
+_TILE = 128
+_EDGES_AHEAD = 192
+# Up to this many turns, undoing the earlier swaps of a shuffle is quicker than storing them.
+_SHORT_SHUFFLE = 48
+
+# A tile is a table with a column for each of its rows.
+_ENTRY, _KEY, _START, _COUNT, _LOW, _SIZE, _FIRST, _LAST, _RANK, _PARTNERS = range(10)
+
+
+@kernel
+def pick_by_rank(
+    table: Any, begin: int, end: int, indptr: int, all_neighbors: int, all_eids: int
+) -> None:
+    buffer = np.zeros((_PARTNERS + _SHORT_SHUFFLE, _TILE), np.int64)
+    for number in range(len(table)):
+        first_edge = table[number, col.FIRST_EDGE]
+        shares = begin < first_edge + table[number, col.NUM_SLOTS] and first_edge < end
+        if shares and table[number, col.PICK] <= col.LAST:
+            lane = read_lane(table, number)
+            pointers = indptr + 4 * lane[col.FIRST_POINTER]
+            outputs = (all_neighbors + 8 * first_edge, all_eids + 8 * first_edge)
+            _pick_lane(lane, pointers, share_of(lane, pointers, begin, end), outputs, buffer)
+
+
+@routine
+def _pick_lane(lane: Any, pointers: int, share: Any, outputs: Any, buffer: Any) -> None:
+    (entry, last_entry), (neighbors, eids), tile = share, outputs, np.int64(buffer.ctypes.data)
+    shuffles = lane[col.PICK] == col.UNIFORM and lane[col.REPEAT] == col.NEVER
+    unread = picked = load32(pointers, entry)
+    while entry < last_entry:
+        entry, rows = _fill_tile(lane, pointers, entry, last_entry, tile)
+        if shuffles and 0 < lane[col.FANOUT] <= _SHORT_SHUFFLE:
+            _shuffle_tile(tile, rows, eids)
+        else:
+            for row in range(rows):
+                _pick_row(lane, tile, row, eids)
+        if lane[col.NUM_EXCLUDED]:
+            _skip_excluded(lane, tile, rows, eids)
+        for slot in range(picked, load32(pointers, entry)):
+            prefetch_edge(lane, load64(eids, slot))
+            if slot - unread == _EDGES_AHEAD:
+                read_edge(lane, neighbors, eids, unread)
+                unread += 1
+        picked = load32(pointers, entry)
+    for slot in range(unread, picked):
+        read_edge(lane, neighbors, eids, slot)
+
+
+@routine
+def _get(tile: int, field: int, row: int) -> int:
+    return load64(tile, field * _TILE + row)
+
+
+@routine
+def _set(tile: int, field: int, row: int, value: int) -> None:
+    store64(tile, field * _TILE + row, value)
+
+
+@routine
+def _fill_tile(lane: Any, pointers: int, entry: int, last_entry: int, tile: int) -> tuple[int, int]:
+    """Describe the next entries that have edges. Returns the entry after them, and their number."""
+    rows = 0
+    while rows < _TILE and entry < last_entry:
+        _set(tile, _ENTRY, rows, entry)
+        rows += load32(pointers, entry + 1) > load32(pointers, entry)
+        entry += 1
+    for row in range(rows):
+        prefetch_row(lane, _get(tile, _ENTRY, row))
+    key = fold(lane[col.KEY], lane[col.STREAM])
+    for row in range(rows):
+        member = _get(tile, _ENTRY, row)
+        low, high, first, last = find_window(lane, member)
+        start = load32(pointers, member)
+        _set(tile, _KEY, row, np.int64(fold(key, load64(lane[col.COUNTERS], member))))
+        _set(tile, _START, row, start)
+        _set(tile, _COUNT, row, load32(pointers, member + 1) - start)
+        _set(tile, _LOW, row, low)
+        _set(tile, _SIZE, row, high - low - (last - first))
+        _set(tile, _FIRST, row, first)
+        _set(tile, _LAST, row, last)
+    return entry, rows
+
+
+@routine
+def _shuffle_tile(tile: int, rows: int, picks: int) -> None:
+    """`_shuffle_short` for a whole tile. A row that is taken whole swaps nothing."""
+    turns = 0
+    for row in range(rows):
+        turns = max(turns, _get(tile, _COUNT, row))
+    for turn in range(turns):
+        for row in range(rows):
+            size = _get(tile, _SIZE, row)
+            bits = fold(_get(tile, _KEY, row), turn) * np.uint64(size > _get(tile, _COUNT, row))
+            _set(tile, _RANK, row, np.int64(bits))
+        for row in range(rows):
+            ahead = below(np.uint64(_get(tile, _RANK, row)), _get(tile, _SIZE, row) - turn)
+            _set(tile, _PARTNERS + turn, row, turn + ahead)
+    for turn in range(turns - 1, -1, -1):
+        for row in range(rows):
+            _set(tile, _RANK, row, _get(tile, _PARTNERS + turn, row))
+        for earlier in range(turn - 1, -1, -1):
+            for row in range(rows):
+                rank = _get(tile, _RANK, row)
+                swapped = rank == _get(tile, _PARTNERS + earlier, row)
+                _set(tile, _RANK, row, earlier if swapped else rank)
+        for row in range(rows):
+            # Turns that a row lacks land on its last slot, which its last real turn then rewrites.
+            slot = _get(tile, _START, row) + min(turn, _get(tile, _COUNT, row) - 1)
+            store64(picks, slot, _get(tile, _LOW, row) + _get(tile, _RANK, row))
+
+
+@routine
+def _pick_row(lane: Any, tile: int, row: int, picks: int) -> None:
+    key, low, size = _get(tile, _KEY, row), _get(tile, _LOW, row), _get(tile, _SIZE, row)
+    ranks, count = picks + 8 * _get(tile, _START, row), _get(tile, _COUNT, row)
+    if lane[col.PICK] == col.LAST:
+        for turn in range(count):
+            store64(ranks, turn, low + size - 1 - turn)
+    elif lane[col.REPEAT] == col.NEVER and count == size:
+        for turn in range(count):
+            store64(ranks, turn, low + turn)
+    elif lane[col.REPEAT] == col.FREELY:
+        for turn in range(count):
+            store64(ranks, turn, low + below(fold(key, turn), size))
+    else:
+        for done in range(0, count, size):
+            turns = min(size, count - done)
+            if turns <= _SHORT_SHUFFLE:
+                _shuffle_short(key, done, size, turns, ranks, tile + 8 * _PARTNERS * _TILE)
+            else:
+                _shuffle_long(key, done, size, turns, ranks)
+        for turn in range(count):
+            store64(ranks, turn, low + load64(ranks, turn))
+
+
+@routine
+def _skip_excluded(lane: Any, tile: int, rows: int, picks: int) -> None:
+    for row in range(rows):
+        low, first, last = _get(tile, _LOW, row), _get(tile, _FIRST, row), _get(tile, _LAST, row)
+        if first < last:
+            start = _get(tile, _START, row)
+            for slot in range(start, start + _get(tile, _COUNT, row)):
+                store64(picks, slot, position_of(lane, load64(picks, slot) - low, low, first, last))
+
+
+@routine
+def _shuffle_short(key: Any, done: int, size: int, turns: int, ranks: int, partners: int) -> None:
+    """The first turns of a Fisher-Yates shuffle, each found by undoing the swaps before it."""
+    for place in range(turns):
+        rank = place + below(fold(key, done + place), size - place)
+        store64(partners, place, rank)
+        for earlier in range(place - 1, -1, -1):
+            rank = earlier if rank == load64(partners, earlier) else rank
+        store64(ranks, done + place, rank)
+
+
+@rare_routine
+def _shuffle_long(key: Any, done: int, size: int, turns: int, ranks: int) -> None:
+    """The same shuffle in linear time, keeping the displaced entries in a hash table."""
+    places = np.full(2 * turns, -1, np.int64)
+    values = np.empty(2 * turns, np.int64)
+    for place in range(turns):
+        partner = place + below(fold(key, done + place), size - place)
+        here = probe(places.ctypes.data, len(places), place)
+        there = probe(places.ctypes.data, len(places), partner)
+        store64(ranks, done + place, values[there] if places[there] >= 0 else partner)
+        values[there] = values[here] if places[here] >= 0 else place
+        places[there] = partner
