@@ -39,7 +39,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         try:
             source = _run.prepare(script)
         except _USER_ERRORS as error:
-            return _report("error", error)
+            print(_line("error", error), file=sys.stderr)
+            return 1
         return _run.execute(script, source, words[2:])
 
     args = parser.parse_args(words)
@@ -52,24 +53,26 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except _USER_ERRORS as error:
-        return _report("error", error)
+        status, line = 1, _line("error", error)
     except KeyboardInterrupt:
-        print("dglsampler: interrupted", file=sys.stderr)
-        return 130
-    return 0
+        status, line = 130, "dglsampler: interrupted"
+    else:
+        return 0
+    # Only now is the traceback gone, and with it any progress bar that it kept open.
+    print(line, file=sys.stderr)
+    return status
 
 
-def _report(level: str, problem: BaseException | str) -> int:
+def _line(level: str, problem: BaseException | str) -> str:
     if isinstance(problem, OSError) and problem.strerror:
         text = f"{problem.filename}: {problem.strerror}" if problem.filename else problem.strerror
     else:
         text = str(problem.args[0] if isinstance(problem, KeyError) else problem) or repr(problem)
-    print(f"dglsampler: {level}: {' '.join(text.splitlines())}", file=sys.stderr)
-    return 1
+    return f"dglsampler: {level}: {' '.join(text.splitlines())}"
 
 
 def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:
-    _report("warning", message)
+    print(_line("warning", message), file=sys.stderr)
 
 
 @contextmanager

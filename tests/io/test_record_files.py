@@ -146,3 +146,12 @@ def test_a_dataset_trains_a_model(tmp_path, academic):
             optimizer.step()
             right += int((scores.argmax(1) == labels).sum())
     assert right > 285
+
+
+def test_each_record_obeys_its_own_seeds_time(tmp_path):
+    g = ds.graph(([2, 3, 2, 3], [0, 0, 1, 1]))
+    g.edata["t"], g.ndata["t"] = torch.tensor([1, 5, 1, 5]), torch.tensor([3, 9, 0, 0])
+    spec = ds.SamplingSpecBuilder(g).seed().sample(2).build()
+    ds.io.sample_records(g, spec, tmp_path / "r.csv", [0, 1], edge_time="t", node_time="t")
+    times = [record.graph.edata["t"].flatten() for record in read_records(tmp_path / "r.csv")]
+    assert [sorted(each.tolist()) for each in times] == [[1], [1, 5]]

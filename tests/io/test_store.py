@@ -1,12 +1,15 @@
+import hashlib
 import json
 import pickle
 import random
 import shutil
 import subprocess
 import sys
+import zlib
 from multiprocessing.reduction import ForkingPickler
 from pathlib import Path
 
+import numpy as np
 import pytest
 import scipy.sparse
 import torch
@@ -329,3 +332,23 @@ def test_original_ids_follow_their_nodes():
     assert ds.io.find_nodes(g, [2**62, "7"]).tolist() == [2, 0]
     with pytest.raises(ValueError, match="'007'"):
         ds.io.find_nodes(g, ["007"])
+
+
+def test_the_documented_format_is_enough_to_read_a_store(store):
+    manifest = json.loads((store / "manifest.json").read_text())
+    data = (store / manifest.pop("data_file")).read_bytes()
+    digest = manifest.pop("sha256")
+    text = json.dumps(manifest, sort_keys=True, separators=(",", ":"))
+    assert hashlib.sha256(text.encode("ascii")).hexdigest() == digest
+    entry = manifest["relations"][1]["coo"]["dst"]
+    dst = np.frombuffer(data, entry["dtype"], entry["shape"][0], entry["offset"])
+    assert dst.tolist() == random_graph(0).edges(etype="r")[1].tolist()
+    assert zlib.crc32(dst) == entry["crc32"]
+
+
+def test_sampling_a_store_matches_sampling_in_memory(store, device):
+    graphs = (random_graph(0).to(device), ds.load(store).to(device))
+    found = [ds.NeighborSampler([2, 2], seed=0).sample(g, {"a": [0]})[2][0] for g in graphs]
+    for etype in graphs[0].canonical_etypes:
+        assert torch.equal(*(block.edges[etype].data[ds.EID] for block in found))
+    assert torch.equal(*(block.srcnodes["a"].data["x1"] for block in found))

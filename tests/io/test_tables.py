@@ -1,4 +1,6 @@
+import csv
 import gzip
+import io
 import math
 import random
 from datetime import date, datetime, timedelta, timezone
@@ -238,6 +240,17 @@ def test_files_without_a_header(tmp_path):
         ds.load(tmp_path / "e.csv")
 
 
+def test_a_folder_of_parts_in_place_of_a_file(tmp_path):
+    write_files(tmp_path, {"edges/part-0.csv": "u,v\n0,1\n", "edges/part-1.csv": "v,u\n0,2\n"})
+    assert [end.tolist() for end in ds.load(tmp_path).edges()] == [[0, 2], [1, 0]]
+
+
+def test_one_runaway_id_is_refused(tmp_path):
+    rows = "".join(f"n{index},n0\n" for index in range(2000))
+    with pytest.raises(TableError, match="'xxx.*far longer"):
+        read(tmp_path, None, f"src,dst\n{rows}{'x' * 600_000},n0\n")
+
+
 def test_parquet_types(tmp_path):
     columns = {
         "Src": pa.array(["1", "2"]).dictionary_encode(),
@@ -328,3 +341,25 @@ def test_the_key_table_numbers_strings_as_a_dictionary_does():
     numbers = {word: index for index, word in enumerate(dict.fromkeys(words[:20_000]))}
     assert added.tolist() == [numbers[word] for word in words[:20_000]]
     assert table.find(keys).tolist() == [numbers.get(word, -1) for word in words]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_mistyped_table_is_refused_or_read_as_python_reads_it(tmp_path):
+    rng, accepted = random.Random(0), 0
+    header, body = "src,dst,weight,feat,day,note\n", 'a,1,0.5,"[1, 2]",2024-03-25,x\n' * 4
+    for _ in range(400):
+        text = body
+        for _ in range(rng.randint(1, 2)):
+            position = rng.randrange(len(text))
+            typo = rng.choice(["", *'",;\n\r -.0e[]é'])
+            text = text[:position] + typo + text[position + rng.randint(0, 1) :]
+        try:
+            g = read(tmp_path, None, header + text)
+        except TableError as error:
+            assert ", line " in str(error)
+            continue
+        accepted += 1
+        rows = [row for row in csv.reader(io.StringIO(text, newline="")) if "".join(row).strip()]
+        assert [str(each) for each in original_ids(g, g.edges()[1])] == [r[1].strip() for r in rows]
+        assert g.edata["weight"].equal(torch.tensor([float(row[2]) for row in rows]))
+    assert 50 < accepted < 350

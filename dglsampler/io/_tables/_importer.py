@@ -19,6 +19,8 @@ from dglsampler.io._tables._index import IdCollector, IdIndex, joined
 from dglsampler.io._tables._options import BadCell, EdgeTable, NodeTable, Options, TableError
 from dglsampler.io._tables._table import Table
 
+_PADDING_BYTES = 1 << 30
+
 
 def import_tables(specs: Sequence[NodeTable | EdgeTable], options: Options, sink: Any) -> None:
     """Read the tables into ``sink``, a `StoreWriter` or a `GraphBuilder`."""
@@ -45,6 +47,10 @@ def import_tables(specs: Sequence[NodeTable | EdgeTable], options: Options, sink
     for ntype in list(collectors):
         index = indexes[ntype] = collectors.pop(ntype).index()
         _warn_about_stray_ids(ntype, index.ids)
+        try:
+            _check_padding(index.ids)
+        except BadCell as error:
+            raise TableError(f"among the edges' {ntype!r} nodes, {error.problem}") from None
         sink.add_nodes(ntype, index.count, index.fields(sink))
     for etype, table in edges.items():
         sources = [nodes[end].path if end in nodes else table.path for end in etype[::2]]
@@ -66,6 +72,14 @@ def _check_names(nodes: dict[str, Table], edges: dict[Any, Table], options: Opti
             f"{nodes[unused[0]].path} lists nodes of the type {unused[0]!r}, which no edge has, "
             f"while {unlisted[0]!r} has edges and no table; if they are one type, name them alike"
         )
+
+
+def _check_padding(ids: Any) -> None:
+    """Every kept id is as wide as the longest, so one runaway cell could fill the disk."""
+    if is_text(ids):
+        lengths = to_numpy(pc.binary_length(ids))
+        allowed = max(_PADDING_BYTES / len(ids), 50 * lengths.mean())
+        reject(ids, lengths > allowed, "is far longer than the other ids; shorten or remove it")
 
 
 def _warn_about_stray_ids(ntype: str, ids: Any) -> None:
@@ -96,6 +110,7 @@ def _import_nodes(ntype: str, table: Table, sink: Any) -> IdIndex:
         if is_text(ids) and re.fullmatch(r"(grand )?total:?", ids[-1].as_py(), re.IGNORECASE):
             problem = "looks like a row of totals; remove it, or move it up if it is a node"
             raise BadCell(len(ids) - 1, f"{shown(ids, len(ids) - 1)} {problem}")
+        _check_padding(ids)
     fields = table.reserve(sink)
     deque(table.fill(with_keys=False), maxlen=0)
     sink.add_nodes(ntype, index.count, {**fields, **index.fields(sink)})

@@ -58,7 +58,7 @@ def tables_at(folder: Path) -> list[NodeTable | EdgeTable]:
         role = (table_stem(entry) or "").lower()
         if role not in ("nodes", "edges"):
             continue
-        if _TABLE_FILE.fullmatch(entry.name):
+        if _TABLE_FILE.fullmatch(entry.name) or any(entry.glob("part[-_.][0-9]*")):
             tables.append(NodeTable(entry) if role == "nodes" else EdgeTable(entry))
             continue
         for path in sorted(entry.iterdir()):
