@@ -5,6 +5,7 @@ The hash and range formulas are part of the stored format, and must never change
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Protocol
 
 import torch
@@ -93,7 +94,10 @@ class TablePlacement:
         return self._last_listed[1][start:stop].clone()
 
 
-FORMULAS = {"hash": HashPlacement, "range": RangePlacement}
+FORMULAS: dict[str, Callable[[int, int], Placement]] = {
+    "hash": HashPlacement,
+    "range": RangePlacement,
+}
 
 
 def group_by_owner(owners: torch.Tensor, num_parts: int) -> tuple[torch.Tensor, ...]:

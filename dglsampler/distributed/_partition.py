@@ -144,7 +144,7 @@ def _describe(
     identity = hashlib.sha256(json.dumps([origin, num_parts, method]).encode())
     for placement in placements.values():
         if isinstance(placement, TablePlacement):
-            identity.update(placement.owners.numpy())
+            identity.update(placement.owners.numpy().data)
     return {
         "version": _layout.VERSION,
         "id": identity.hexdigest()[:32],

@@ -14,6 +14,8 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
+from dglsampler.backends.cpu._memory import empty
+
 from ._messages import decode, encode
 
 _RELAYED_ERRORS = {error.__name__: error for error in (ValueError, TypeError, KeyError, IndexError)}
@@ -135,8 +137,8 @@ class Peers:
             )
             raise PeerError(self._failure)
 
-        outgoing = torch.cat([piece for message in pieces for piece in message])
-        incoming = torch.empty(sum(receive_sizes), dtype=torch.uint8)
+        outgoing, incoming = (empty(sum(s), torch.uint8) for s in (send_sizes, receive_sizes))
+        torch.cat([piece for message in pieces for piece in message], out=outgoing)
         with self._failing_clearly(activity):
             dist.all_to_all_single(incoming, outgoing, receive_sizes, send_sizes, self._group)
         self.traffic.bytes_sent += len(outgoing)

@@ -157,7 +157,8 @@ class RemoteColumn(LazyColumn):
     """A field of a sample that is still on its owners. Reading it is a round among all ranks."""
 
     def __init__(self, table: Table, name: str, ids: torch.Tensor, device: torch.device) -> None:
-        super().__init__(table.local[name], ids, device)
+        # The parent only shows the dtype and the shape of a row: `ids` do not index it.
+        super().__init__(table.local[name][:0], ids, device)
         self.table, self.name = table, name
 
     def source(self) -> tuple[torch.Tensor, torch.Tensor]:

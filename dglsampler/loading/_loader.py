@@ -124,7 +124,8 @@ class DataLoader:
             pin, side_stream = pin_prefetcher is not False, use_alternate_streams is not False
             self._transfer = Transfer(self.device, pin, side_stream, caches)
 
-        self._draw_seed = fresh_key(graph_sampler, generator) if seed is None else seed
+        seed = fresh_key(graph_sampler, generator) if seed is None else seed
+        self._draw_seed = operator.index(seed)
         self._order_seed = operator.index(ddp_seed if use_ddp else self._draw_seed) % 2**64
         self._rank = graph.rank if self._distributed else rank
         if self._distributed:

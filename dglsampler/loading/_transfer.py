@@ -114,6 +114,8 @@ class Transfer:
             return self._copy(column, parcel)
         if column.fetched is not None:
             return self._copy(column.fetched, parcel)
+        if type(column) is not LazyColumn:
+            return column.to(self.device)
         return HostColumn(column, self, place)
 
     def _copy(self, tensor: torch.Tensor, parcel: Parcel | None = None) -> torch.Tensor:

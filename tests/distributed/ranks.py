@@ -14,6 +14,7 @@ from graphs import typed_graph
 
 import dglsampler as ds
 from dglsampler.distributed import PeerError, open_partition
+from dglsampler.loading._transfer import Transfer
 
 
 def assert_same(found, expected):
@@ -120,6 +121,22 @@ def traffic(folder, rank):
     assert received["all"] > received["named"] > received["kept"]
 
 
+def moved_batches(folder, rank):
+    """Fields that were fetched and fields that were not both reach the loader's device."""
+    whole, g = typed_graph(), open_partition(folder / "hash")
+    sampler = ds.NeighborSampler([2, 2], prefetch_node_feats=["feat"], prefetch_labels=["label"])
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    loader = ds.DataLoader(g, {"paper": range(rank, 40)}, sampler, device, batch_size=8)
+    if device == "cpu":
+        loader._transfer = Transfer(loader.device, False, False, [])
+    for _, _, blocks in loader:
+        for fields in (blocks[0].srcnodes["paper"].data, blocks[1].dstnodes["paper"].data):
+            for name in ("feat", "label", "born"):
+                assert fields[name].device.type == device
+                expected = whole.nodes["paper"].data[name][fields[ds.NID].cpu()]
+                assert_same(fields[name].cpu(), expected)
+
+
 def uneven_training(folder, rank):
     """DDP's collectives, a second loader and an early break, among ranks with uneven seeds."""
     g = open_partition(folder / "hash", timeout=60)
@@ -157,7 +174,7 @@ def errors(folder, rank):
 
 
 def healthy(folder, rank):
-    for scenario in (same_samples, same_loaders, traffic, uneven_training, errors):
+    for scenario in (same_samples, same_loaders, traffic, moved_batches, uneven_training, errors):
         scenario(folder, rank)
         dist.barrier()
         print("passed", scenario.__name__, flush=True)

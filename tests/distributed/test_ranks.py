@@ -57,7 +57,7 @@ def test_ranks_match_the_whole_graph(tmp_path, size):
     with started("healthy", tmp_path, size) as processes:
         codes = [process.wait(400) for process in processes]
     assert codes == [0] * size, logs(tmp_path)
-    assert logs(tmp_path).count("passed") == 5 * size
+    assert logs(tmp_path).count("passed") == 6 * size
 
 
 @pytest.mark.parametrize(("scenario", "size", "limit"), [("killed", 3, 25), ("stalled", 2, 8)])

@@ -33,12 +33,13 @@ distributed_sage.main()
 """
 
 
-def torchrun(script, *arguments):
+def torchrun(script, *arguments, ranks=2, device="cpu"):
     paths = [str(ROOT), str(ROOT / "examples"), os.environ.get("PYTHONPATH", "")]
     environment = {**os.environ, "GLOO_SOCKET_IFNAME": "lo", "PYTHONPATH": os.pathsep.join(paths)}
-    command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    environment["NCCL_SOCKET_IFNAME"] = "lo"
+    command = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}"]
     command += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    command += ["--max-restarts=1", script, "--device=cpu", *arguments]
+    command += ["--max-restarts=1", script, f"--device={device}", *arguments]
     done = subprocess.run(command, capture_output=True, text=True, env=environment, timeout=400)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
@@ -57,3 +58,10 @@ def test_a_restart_after_a_kill_ends_with_the_same_model(tmp_path):
     first, second = (torch.load(tmp_path / name, weights_only=True) for name in "ab")
     assert first["ranks"][1]["loaders"] == second["ranks"][1]["loaders"]
     torch.testing.assert_close(first["model"], second["model"])
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+def test_training_over_nccl():
+    ranks, script = min(torch.cuda.device_count(), 2), ROOT / "examples/distributed_sage.py"
+    output = torchrun(script, "--epochs=2", ranks=ranks, device="cuda")
+    assert float(re.search(r"test accuracy (\S+)%", output)[1]) > 85

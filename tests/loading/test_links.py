@@ -125,6 +125,15 @@ def test_a_link_seed_gives_each_pair_one_subgraph(g):
     assert [subgraph[rows].tolist() for rows in negatives.edges()] == [[3, 4, 5]] * 2
 
 
+def test_seal_subgraphs_leave_out_their_own_link(g):
+    spec = ds.SamplingSpecBuilder(g).link_seed().sample(3).build()
+    nodes = ds.WalkTreeSampler(spec, disjoint=True, induced=True)
+    sampler = ds.as_edge_prediction_sampler(nodes, "reverse_id", REVERSES)
+    _, pairs, subgraph = sampler.sample(g, [0, 1])
+    assert torch.equal(subgraph.ndata[ds.NID][subgraph.roots["_N"]], pairs.ndata[ds.NID])
+    assert subgraph.num_edges() and not {0, 1, 200, 201} & set(subgraph.edata[ds.EID].tolist())
+
+
 def test_negatives_repeat_for_any_worker_count_and_change_each_epoch(g):
     def run(**options):
         sampler = ds.as_edge_prediction_sampler(
