@@ -6,6 +6,7 @@ longer than the sampling. The parts here are known to fit, so they go to DGL's i
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -15,8 +16,6 @@ import torch
 from dglsampler.graph._ids import NID
 from dglsampler.graph._schema import CanonicalEtype
 from dglsampler.interop._import import import_dgl
-
-_FORMATS = ["coo", "csr", "csc"]
 
 
 class Selection(NamedTuple):
@@ -40,6 +39,7 @@ def assemble_dgl(
     ntypes, etypes = sorted(src), sorted(edges)
     sides = [src] if dst is None else [src, dst]
     nodes = [side[ntype] for side in sides for ntype in ntypes]
+    template, metagraph, formats = _template(tuple(ntypes), tuple(etypes), dst is not None)
     positional = torch.empty(0, dtype=idtype, device=parent.device)
     relations, edge_frames = [], []
     for etype in etypes:
@@ -52,21 +52,21 @@ def assemble_dgl(
                 indptr.to(idtype),
                 indices.to(idtype),
                 positional,
-                _FORMATS,
+                formats,
                 transpose=True,
             )
         )
         edge_frames.append(_frame(parent._edge_frames[parent.get_etype_id(rows.parent_type)], rows))
-    index = dgl.heterograph_index.create_heterograph_from_relations(
-        _metagraph(tuple(ntypes), tuple(etypes), dst is not None),
-        relations,
-        dgl.utils.toindex([rows.size for rows in nodes], "int64"),
+    graph = copy.copy(template)
+    sizes = dgl.utils.toindex([rows.size for rows in nodes], "int64")
+    graph._graph = dgl.heterograph_index.create_heterograph_from_relations(
+        metagraph, relations, sizes
     )
-    frames = [_frame(parent._node_frames[parent.get_ntype_id(r.parent_type)], r) for r in nodes]
-    names = [name for _, name, _ in etypes]
-    if dst is None:
-        return dgl.DGLGraph(index, ntypes, names, frames, edge_frames)
-    return dgl.convert.DGLBlock(index, (ntypes, list(ntypes)), names, frames, edge_frames)
+    graph._node_frames = [
+        _frame(parent._node_frames[parent.get_ntype_id(rows.parent_type)], rows) for rows in nodes
+    ]
+    graph._edge_frames = edge_frames
+    return graph
 
 
 def mark_for_prefetch(graph: Any, kind: str, fields: Any) -> None:
@@ -75,11 +75,15 @@ def mark_for_prefetch(graph: Any, kind: str, fields: Any) -> None:
 
 
 @functools.lru_cache(maxsize=64)
-def _metagraph(ntypes: tuple[str, ...], etypes: tuple[CanonicalEtype, ...], is_block: bool) -> Any:
-    first_dst = len(ntypes) if is_block else 0
-    sources = [ntypes.index(src) for src, _, _ in etypes]
-    destinations = [first_dst + ntypes.index(dst) for _, _, dst in etypes]
-    return import_dgl().graph_index.from_coo(first_dst + len(ntypes), sources, destinations, True)
+def _template(
+    ntypes: tuple[str, ...], etypes: tuple[CanonicalEtype, ...], is_block: bool
+) -> tuple[Any, Any, Any]:
+    """An empty graph of these types, its metagraph, and the sparse formats as DGL's C list."""
+    dgl, counts = import_dgl(), dict.fromkeys(ntypes, 0)
+    edges = dict.fromkeys(etypes, (torch.empty(0, dtype=torch.int64, device="cpu"),) * 2)
+    empty = dgl.create_block(edges, counts, counts) if is_block else dgl.heterograph(edges, counts)
+    formats = dgl._ffi.object_generic.convert_to_object(["coo", "csr", "csc"])
+    return empty, empty._graph.metagraph, formats
 
 
 def _frame(parent: Any, rows: Selection) -> Any:
@@ -87,5 +91,6 @@ def _frame(parent: Any, rows: Selection) -> Any:
     frame = parent.subframe(rows.ids) if inherits else type(parent)(num_rows=rows.size)
     if rows.ids is not None:
         frame[NID] = rows.ids
-    frame.update(rows.extras)
+    if rows.extras:
+        frame.update(rows.extras)
     return frame

@@ -47,7 +47,8 @@ class Readback:
         """`ids` as int64 on `device`, safe to index with even before their check has been read."""
         if ids.is_cpu or ids.shape[0] == 0 or count == 0:
             check_range(ids, count, what)
-            return to_device(ids, device).long()
+            # A copy, or the caller could change ids that a block has yet to read features by.
+            return to_device(ids, device).to(torch.int64, copy=True)
         ids = ids.long()
         extremes = torch.stack(torch.aminmax(ids))
         self.check(extremes, lambda found: check_range(torch.tensor(found), count, what))

@@ -146,6 +146,6 @@ def _lane_inputs(
     excluded = {}
     if exclusion.eids:
         for number, (draw, lane) in enumerate(zip(plan.draws, prepared.lanes.lanes)):
-            if (located := exclusion.locate(draw.hop.etype, lane.index)) is not None:
+            if (located := exclusion.locate(draw.hop.etype, lane.edges)) is not None:
                 excluded[number] = located
     return LaneInputs(rows, excluded)

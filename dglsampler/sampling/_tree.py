@@ -12,6 +12,7 @@ from dglsampler.graph._ids import NID, as_ids, id_tensor
 from dglsampler.sampling import _tree_layers
 from dglsampler.sampling._assemble import MASK, SEED, make_block, make_graph
 from dglsampler.sampling._batch import Batch, Request
+from dglsampler.sampling._readback import Readback
 from dglsampler.sampling._seeds import Seeds
 from dglsampler.sampling._source import open_graph
 from dglsampler.sampling.spec._relations import Hop, Schema, check_edge_dir, relation_name
@@ -106,11 +107,11 @@ class TypedWalkTree:
 
         `static_sizes` makes each position a node of its own; by default it is the sampler's.
         """
-        batch = self._batch()
+        static = self._static_sizes if static_sizes is None else static_sizes
+        batch = self._batch(static)
         count = self._depth() if num_layers is None else num_layers
         if count < 0:
             raise ValueError(f"Expected num_layers of 0 or more, got {count}.")
-        static = self._static_sizes if static_sizes is None else static_sizes
         make_layers = _tree_layers.static_layers if static else _tree_layers.merged_layers
         layers, relations = make_layers(batch, self, count), self._relations(batch)
         return [make_block(self._parent_graph, batch, relations, layer) for layer in layers[::-1]]
@@ -127,8 +128,8 @@ class TypedWalkTree:
         Nodes inherit the parent's fields, or else get `node_features_fn(node type, ids)`. Only the
         seeds keep their `label_field`: other nodes have -1 there, or 0 if its type is unsigned.
         """
-        batch, ntype = self._batch(), str(self.node_set_name)
         static = self._static_sizes if static_sizes is None else static_sizes
+        batch, ntype = self._batch(static), str(self.node_set_name)
         make_layer = _tree_layers.static_graph if static else _tree_layers.merged_graph
         layer, roots = make_layer(batch, self)
         graph = make_graph(self._parent_graph, batch, self._relations(batch), layer, {ntype: roots})
@@ -215,14 +216,30 @@ class TypedWalkTree:
     def _depth(self) -> int:
         return max((1 + child._depth() for _, child in self.next_steps), default=0)
 
-    def _batch(self) -> Batch:
+    def _batch(self, static: bool) -> Batch:
         if self._parent_graph is None:
             raise ValueError("Expected a tree that knows its graph: TypedWalkTree(nodes, graph).")
         graph, source = open_graph(self._parent_graph)
+        # The tensors are public, so they may have changed. A static tree may not wait for a GPU.
+        if self.nodes.is_cpu or not static:
+            self._check_ids(graph)
         batch = Batch(Request(graph, source, Seeds({}, True), disjoint=self._disjoint))
         batch.copies = len(self.nodes) if self._disjoint else 1
         batch.seeds[str(self.node_set_name)] = self._flat_ids()
         return batch
+
+    def _check_ids(self, graph: Any) -> None:
+        readback = Readback()
+        for tree in [self, *(child for _, _, child in self._steps())]:
+            ntype = tree.node_set_name
+            arrays = [(tree.nodes, graph.num_nodes(ntype), f"{ntype!r} node")]
+            if tree.eids is not None and tree._hop is not None:
+                etype = tree._hop.etype
+                arrays.append((tree.eids, graph.num_edges(etype), f"{etype} edge"))
+            for ids, count, what in arrays:
+                held = (ids * tree.valid_mask).reshape(-1)
+                readback.in_range(held, max(count, 1), what, graph.device)
+        readback.fetch()
 
     def _relations(self, batch: Batch) -> list[Hop]:
         walked = [child._hop for _, _, child in self._steps() if child._hop is not None]

@@ -13,8 +13,8 @@ from dglsampler.backends._sampling._lanes import (
     Lane,
     LaneInputs,
     Lanes,
+    RowDraws,
     Rows,
-    concat,
     split,
 )
 from dglsampler.backends._structure import Compressed
@@ -70,21 +70,17 @@ class SampledSubgraph:
         return self._batch.engine.draw(self._lanes, LaneInputs(rows, {}, self._capacities), 0)
 
     def _merge(self, group: Sequence[tuple[StepEdges, torch.Tensor]]) -> EdgeIndex:
-        device, steps = self._batch.device, [step for step, _ in group]
-        starts, total = [], 0
-        for step in steps:
-            if len(step.nodes):
-                starts.append(step.indptr[:-1].long() + total)
-                total += len(step.neighbors)
-        indptr = torch.cat([*starts, torch.full((1,), total, device=device)])
-        steps = [step for step in steps if len(step.nodes)]
-        rows = concat([rows for _, rows in group], device)
-        identities = concat([step.identities for step in steps], device)
-        neighbors = concat([step.neighbors for step in steps], device)
+        draws = [
+            RowDraws(rows, step.indptr, step.neighbors, step.identities)
+            for step, rows in group
+            if len(rows)
+        ]
+        if not draws:
+            nothing = self._batch.no_nodes
+            return EdgeIndex(Compressed(nothing.new_zeros(1), nothing, nothing), 0)
         num_rows = len(self._expanded[group[0][0].hop.expanded_ntype])
-        pointers, kept = self._batch.engine.merge_draws(rows, indptr, identities, num_rows)
-        merged = (array.index_select(0, kept) for array in (neighbors, identities))
-        return EdgeIndex(Compressed(pointers, *merged), len(kept))
+        merged = self._batch.engine.merge_draws(draws, num_rows)
+        return EdgeIndex(merged, len(merged.indices))
 
     def _bound_edges(
         self, indexes: Sequence[EdgeIndex], groups: Sequence[list[tuple[StepEdges, torch.Tensor]]]

@@ -242,3 +242,14 @@ def test_impossible_walks_fail_quickly():
         ds.WalkTreeSampler(academic_spec(g, 2, "LATEST_K")).sample(g, [0])
     with pytest.raises(ValueError, match="WO_REPLACEMENT"):
         ds.WalkTreeSampler(academic_spec(g), "sometimes")
+
+
+def test_ids_changed_afterwards_never_reach_a_kernel(device):
+    g, seeds = random_graph(device), torch.tensor([0, 1], device=device)
+    sampler = ds.WalkTreeSampler(chain_spec(g, [2]))
+    tree, (block,) = sampler.walk_tree(g, seeds), sampler.sample(g, seeds)[2]
+    seeds.fill_(10**9)
+    assert block.dstdata["label"].tolist() == [0, 1]
+    tree.next_steps[0][1].nodes.fill_(10**9)
+    with pytest.raises(IndexError, match="got 1000000000"):
+        tree.to_blocks()

@@ -9,8 +9,9 @@ from typing import Protocol, cast
 
 import torch
 
-from dglsampler.backends._sampling._lanes import Drawn, LaneInputs, Lanes, Relabelled
+from dglsampler.backends._sampling._lanes import Drawn, LaneInputs, Lanes, Relabelled, RowDraws
 from dglsampler.backends._select import select_backend
+from dglsampler.backends._structure import Compressed
 
 
 class Engine(Protocol):
@@ -33,17 +34,10 @@ class Engine(Protocol):
     def relabel(self, known: torch.Tensor, ids: torch.Tensor, universe: int) -> Relabelled:
         """Number `ids`, all below `universe`, after `known`, whose repeats keep their places."""
 
-    def merge_draws(
-        self,
-        rows: torch.Tensor,
-        indptr: torch.Tensor,
-        identities: torch.Tensor,
-        num_rows: int,
-    ) -> tuple[torch.Tensor, torch.Tensor]:
-        """Unite the draws of each row: row pointers, and the positions of the edges that stay.
+    def merge_draws(self, steps: Sequence[RowDraws], num_rows: int) -> Compressed:
+        """Unite each row's draws, in order: an edge stays as often as in the draw that has it most.
 
-        Draw d was made for `rows[d]` and holds `identities[indptr[d]:indptr[d + 1]]`. An edge
-        stays as often as in the draw that has it most. Padding among the positions is 0.
+        The result is int64, with the edges' identities as their ids.
         """
 
     def cumulate(

@@ -15,7 +15,7 @@ MAX_EDGES = 2**31 - 2
 
 
 class Lane(NamedTuple):
-    index: EdgeIndex
+    edges: EdgeIndex
     frontier: int
     """Which of the call's frontiers it expands."""
     num_reached: int
@@ -57,7 +57,7 @@ class Lanes:
         self._frontiers = np.array([lane.frontier for lane in lanes], np.int64)
         self._table = np.zeros((len(lanes), col.COUNT), np.int64)
         for row, lane in zip(self._table, lanes):
-            index = lane.index
+            index = lane.edges
             row[col.INDPTR : col.WIDE] = [_address(array) for array in index.rows]
             row[col.WIDE] = index.rows.indptr.dtype == torch.int64
             row[col.NUM_ROWS] = len(index.rows.indptr) - 1
@@ -113,6 +113,17 @@ class Drawn(NamedTuple):
                 split(self.eids, self.edge_sizes),
             )
         )
+
+
+class RowDraws(NamedTuple):
+    """Draw d was made for `rows[d]`, and holds the edges from `indptr[d]` to `indptr[d + 1]`."""
+
+    rows: torch.Tensor
+    """int32, and never empty. A draw for row -1 is ignored."""
+    indptr: torch.Tensor
+    neighbors: torch.Tensor
+    identities: torch.Tensor
+    """What tells a row's edges apart. An edge of identity -1 is ignored."""
 
 
 class Relabelled(NamedTuple):

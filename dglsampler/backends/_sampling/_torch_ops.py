@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Sequence
+
 import torch
 
 from dglsampler.backends._sampling import _columns as col
 from dglsampler.backends._sampling._index import edge_rows, prefix_sums, widest_float
+from dglsampler.backends._sampling._lanes import RowDraws
+from dglsampler.backends._structure import Compressed
 
 
-def merge_draws(
-    rows: torch.Tensor, indptr: torch.Tensor, identities: torch.Tensor, num_rows: int
-) -> tuple[torch.Tensor, torch.Tensor]:
+def merge_draws(steps: Sequence[RowDraws], num_rows: int) -> Compressed:
+    rows, _, neighbors, identities = (torch.cat(column) for column in zip(*steps))
     count = len(identities)
     if count == 0:
-        return rows.new_zeros(num_rows + 1, dtype=torch.int64), identities
-    draws = edge_rows(indptr, count)
+        return Compressed(identities.new_zeros(num_rows + 1), neighbors, identities)
+    firsts = itertools.accumulate((len(step.rows) for step in steps), initial=0)
+    draws = torch.cat(
+        [edge_rows(step.indptr, len(step.neighbors)) + first for step, first in zip(steps, firsts)]
+    )
     owners = torch.where((identities < 0) | (rows[draws] < 0), num_rows, rows[draws].long())
     order = identities.sort(stable=True).indices
     order = order[owners[order].sort(stable=True).indices]
@@ -22,23 +29,23 @@ def merge_draws(
     # Equal edges of a row now stand together, draw by draw. The n-th copy in a draw stays if no
     # earlier draw had n, which is when it raises the running maximum.
     new_edge = _changes(owners[order]) | _changes(identities[order])
-    steps = torch.arange(count, device=rows.device)
-    copies = steps - _latest(new_edge | _changes(draws[order]), steps)
-    levels = (_latest(new_edge, steps) + copies).cummax(0).values
+    places = torch.arange(count, device=rows.device)
+    copies = places - _latest(new_edge | _changes(draws[order]), places)
+    levels = (_latest(new_edge, places) + copies).cummax(0).values
     stays = torch.empty_like(new_edge).index_put_((order,), _changes(levels))
 
     owners, positions = owners.masked_fill(~stays, num_rows).sort(stable=True)
     pointers = torch.searchsorted(owners, torch.arange(num_rows + 1, device=rows.device))
-    return pointers, positions.masked_fill(owners == num_rows, 0)
+    return Compressed(pointers, neighbors[positions], identities[positions])
 
 
 def _changes(values: torch.Tensor) -> torch.Tensor:
     return values.diff(prepend=values[:1] - 1) != 0
 
 
-def _latest(marked: torch.Tensor, steps: torch.Tensor) -> torch.Tensor:
-    """The last marked step at or before each."""
-    return (steps * marked).cummax(0).values
+def _latest(marked: torch.Tensor, places: torch.Tensor) -> torch.Tensor:
+    """The last marked place at or before each."""
+    return (places * marked).cummax(0).values
 
 
 def cumulate(indptr: torch.Tensor, weights: torch.Tensor) -> tuple[torch.Tensor, None]:

@@ -10,7 +10,7 @@ import torch
 from dglsampler.backends._sampling import _columns as col
 from dglsampler.backends._sampling._lanes import Drawn, LaneInputs, Lanes, assign_slots, layout
 from dglsampler.backends.cpu._jit import kernel
-from dglsampler.backends.cpu._memory import empty
+from dglsampler.backends.cpu.sampling._buffers import empty
 from dglsampler.backends.cpu.sampling._primitives import load32, load64, routine, store32
 from dglsampler.backends.cpu.sampling._tasks import run_holding, task_count
 from dglsampler.backends.cpu.sampling._uniform import pick_by_rank

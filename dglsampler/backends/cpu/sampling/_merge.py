@@ -2,62 +2,89 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
 
+from dglsampler.backends._sampling._lanes import RowDraws
+from dglsampler.backends._structure import Compressed
 from dglsampler.backends.cpu._jit import kernel
-from dglsampler.backends.cpu._memory import empty
-from dglsampler.backends.cpu.sampling._primitives import probe
+from dglsampler.backends.cpu.sampling._buffers import empty
+from dglsampler.backends.cpu.sampling._primitives import load64, probe
+
+# For each draw: where its two arrays lie, its length, and its row's next draw.
+_NEIGHBORS, _IDENTITIES, _LENGTH, _NEXT = range(4)
+# For each edge of a row: the copies kept, the last draw that had it, and that draw's copies.
+_KEPT, _DRAW, _COPIES = range(3)
 
 
-def merge_draws(
-    rows: torch.Tensor, indptr: torch.Tensor, identities: torch.Tensor, num_rows: int
-) -> tuple[torch.Tensor, torch.Tensor]:
-    pointers, positions = empty(num_rows + 1, torch.int64), empty(len(identities), torch.int64)
-    arrays = (rows.int(), indptr.long(), identities, pointers, positions)
-    return pointers, positions[: _merge(*(array.numpy() for array in arrays))]
+def merge_draws(steps: Sequence[RowDraws], num_rows: int) -> Compressed:
+    first = sum(len(step.rows) for step in steps)
+    draws = empty(4 * first, torch.int64).numpy().reshape(-1, 4)
+    heads, loads = np.full(num_rows, -1, np.int32), np.zeros(num_rows, np.int64)
+    for rows, indptr, neighbors, identities in reversed(steps):
+        first -= len(rows)
+        arrays = (rows.numpy(), indptr.long().numpy(), neighbors.data_ptr(), identities.data_ptr())
+        _chain(*arrays, first, draws, heads, loads)
+    most = sum(len(step.neighbors) for step in steps)
+    outputs = [empty(size, torch.int64) for size in (num_rows + 1, most, most)]
+    count = _merge(draws, heads, loads, loads.max(initial=0), *(out.numpy() for out in outputs))
+    return Compressed(outputs[0], outputs[1][:count], outputs[2][:count])
 
 
 @kernel
-def _merge(rows: Any, indptr: Any, identities: Any, pointers: Any, positions: Any) -> int:
-    num_rows = len(pointers) - 1
-    heads, successors = np.full(num_rows, -1, np.int32), np.empty(len(rows), np.int32)
-    loads = np.zeros(num_rows, np.int64)
-    longest = 0
-    for draw in range(len(rows) - 1, -1, -1):
-        row = rows[draw]
+def _chain(
+    rows: Any,
+    indptr: Any,
+    neighbors: int,
+    identities: int,
+    first: int,
+    draws: Any,
+    heads: Any,
+    loads: Any,
+) -> None:
+    """Put one step's draws at the front of their rows' lists."""
+    for number in range(len(rows) - 1, -1, -1):
+        row, draw, start = rows[number], first + number, indptr[number]
         if row >= 0:
-            successors[draw], heads[row] = heads[row], draw
-            loads[row] += indptr[draw + 1] - indptr[draw]
-            longest = max(longest, loads[row])
+            draws[draw, _NEIGHBORS] = neighbors + 8 * start
+            draws[draw, _IDENTITIES] = identities + 8 * start
+            draws[draw, _LENGTH] = indptr[number + 1] - start
+            draws[draw, _NEXT], heads[row] = heads[row], draw
+            loads[row] += draws[draw, _LENGTH]
 
-    # For each edge of the row at hand: the copies kept, and the last draw seen with its copies.
+
+@kernel
+def _merge(
+    draws: Any, heads: Any, loads: Any, longest: int, indptr: Any, neighbors: Any, identities: Any
+) -> int:
     keys, tallies = np.empty(2 * longest, np.int64), np.empty((2 * longest, 3), np.int32)
-    count = pointers[0] = 0
-    for row in range(num_rows):
+    count = indptr[0] = 0
+    for row in range(len(heads)):
         draw, size = heads[row], 2 * loads[row]
-        is_alone = draw < 0 or successors[draw] < 0
+        is_alone = draw < 0 or draws[draw, _NEXT] < 0
         for slot in range(0 if is_alone else size):
             keys[slot] = -1
         while draw >= 0:
-            for position in range(indptr[draw], indptr[draw + 1]):
-                identity = identities[position]
+            for edge in range(draws[draw, _LENGTH]):
+                identity = load64(draws[draw, _IDENTITIES], edge)
                 if identity < 0:
                     continue
                 if not is_alone:
                     slot = probe(keys.ctypes.data, size, identity)
                     if keys[slot] < 0:
-                        keys[slot], tallies[slot, 0], tallies[slot, 1] = identity, 0, -1
-                    if tallies[slot, 1] != draw:
-                        tallies[slot, 1], tallies[slot, 2] = draw, 0
-                    tallies[slot, 2] += 1
-                    if tallies[slot, 2] <= tallies[slot, 0]:
+                        keys[slot], tallies[slot, _KEPT], tallies[slot, _DRAW] = identity, 0, -1
+                    if tallies[slot, _DRAW] != draw:
+                        tallies[slot, _DRAW], tallies[slot, _COPIES] = draw, 0
+                    tallies[slot, _COPIES] += 1
+                    if tallies[slot, _COPIES] <= tallies[slot, _KEPT]:
                         continue
-                    tallies[slot, 0] += 1
-                positions[count] = position
+                    tallies[slot, _KEPT] += 1
+                neighbors[count] = load64(draws[draw, _NEIGHBORS], edge)
+                identities[count] = identity
                 count += 1
-            draw = successors[draw]
-        pointers[row + 1] = count
+            draw = draws[draw, _NEXT]
+        indptr[row + 1] = count
     return count

@@ -38,7 +38,7 @@ _EDGES_AHEAD = 192
 _SHORT_SHUFFLE = 48
 
 # A tile is a table with a column for each of its rows.
-_ENTRY, _KEY, _START, _COUNT, _LOW, _SIZE, _FIRST, _LAST, _RANK, _PARTNERS = range(10)
+_ENTRY, _KEY, _START, _COUNT, _LOW, _SIZE, _FIRST, _LAST, _BITS, _PARTNERS = range(10)
 
 
 @kernel
@@ -125,22 +125,26 @@ def _shuffle_tile(tile: int, rows: int, picks: int) -> None:
         for row in range(rows):
             size = _get(tile, _SIZE, row)
             bits = fold(_get(tile, _KEY, row), turn) * np.uint64(size > _get(tile, _COUNT, row))
-            _set(tile, _RANK, row, np.int64(bits))
+            _set(tile, _BITS, row, np.int64(bits))
         for row in range(rows):
-            ahead = below(np.uint64(_get(tile, _RANK, row)), _get(tile, _SIZE, row) - turn)
+            ahead = below(np.uint64(_get(tile, _BITS, row)), _get(tile, _SIZE, row) - turn)
             _set(tile, _PARTNERS + turn, row, turn + ahead)
     for turn in range(turns - 1, -1, -1):
-        for row in range(rows):
-            _set(tile, _RANK, row, _get(tile, _PARTNERS + turn, row))
+        # Later turns are done with this turn's partners, which can become its ranks in place.
+        ranks = tile + 8 * _TILE * (_PARTNERS + turn)
         for earlier in range(turn - 1, -1, -1):
-            for row in range(rows):
-                rank = _get(tile, _RANK, row)
-                swapped = rank == _get(tile, _PARTNERS + earlier, row)
-                _set(tile, _RANK, row, earlier if swapped else rank)
+            _undo_swap(ranks, tile + 8 * _TILE * (_PARTNERS + earlier), earlier, rows)
         for row in range(rows):
             # Turns that a row lacks land on its last slot, which its last real turn then rewrites.
             slot = _get(tile, _START, row) + min(turn, _get(tile, _COUNT, row) - 1)
-            store64(picks, slot, _get(tile, _LOW, row) + _get(tile, _RANK, row))
+            store64(picks, slot, _get(tile, _LOW, row) + load64(ranks, row))
+
+
+@routine
+def _undo_swap(ranks: int, partners: int, turn: int, rows: int) -> None:
+    for row in range(rows):
+        rank = load64(ranks, row)
+        store64(ranks, row, turn if rank == load64(partners, row) else rank)
 
 
 @routine

@@ -46,7 +46,7 @@ def induce(lanes: Lanes, inputs: LaneInputs, members: Sequence[torch.Tensor]) ->
 def _draw_lane(
     lane: Lane, frontier: Rows, excluded: Excluded | None, key: int
 ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-    windows = find_windows(lane.index, frontier, excluded)
+    windows = find_windows(lane.edges, frontier, excluded)
     counts = sizes = windows.sizes()
     if lane.fanout >= 0:
         repeats = lane.repeat != col.NEVER
@@ -70,7 +70,7 @@ def _draw_lane(
         rows = ((counts > 0) & ~in_order).nonzero().squeeze(1)
         picks = pick_by_weight(lane, windows.select(rows), excluded, keys[rows], counts[rows])
         positions[~in_order[owners]] = picks[picks >= 0]
-    _, indices, eids = lane.index.rows
+    _, indices, eids = lane.edges.rows
     return indptr, indices[positions], positions if eids is None else eids[positions]
 
 

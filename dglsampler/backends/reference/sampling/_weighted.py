@@ -27,7 +27,7 @@ from dglsampler.backends.reference.sampling._window import Window, first_where
 class _Urns(NamedTuple):
     """Windows, and what has left them. `taken` holds a row of positions each, or NOWHERE."""
 
-    index: EdgeIndex
+    edges: EdgeIndex
     windows: Window
     excluded: Excluded | None
     taken: torch.Tensor
@@ -43,9 +43,9 @@ class _Urns(NamedTuple):
 
     def mass_before(self, positions: torch.Tensor) -> torch.Tensor:
         """The row's mass before `positions`, which has one row for each window."""
-        assert self.index.masses is not None
+        assert self.edges.masses is not None
         start = self.windows.start.view(-1, *[1] * (positions.dim() - 1))
-        return self.index.masses[positions - 1] * (positions > start)
+        return self.edges.masses[positions - 1] * (positions > start)
 
     def mass_left_before(self, end: torch.Tensor) -> torch.Tensor:
         counted = self.taken < end[:, None]
@@ -68,7 +68,7 @@ def pick_by_weight(
         round_start = turn - (turn % windows.sizes()) * (lane.repeat != col.FREELY)
         taken = picks[:, :turn].masked_fill(turns[:turn] < round_start[:, None], NOWHERE)
         rows = (counts > turn).nonzero().squeeze(1)
-        urns = _Urns(lane.index, windows, excluded, taken).select(rows)
+        urns = _Urns(lane.edges, windows, excluded, taken).select(rows)
         if lane.pick == col.HEAVIEST:
             picks[rows, turn] = _scan(urns, None)
         else:
@@ -105,9 +105,9 @@ def _scan(urns: _Urns, bits: torch.Tensor | None) -> torch.Tensor:
     owners, offsets = owners[left], offsets[left]
     positions = low[owners] + offsets
 
-    assert urns.index.weights is not None
-    eids = positions if urns.index.rows.eids is None else urns.index.rows.eids[positions]
-    scores = urns.index.weights[eids].to(widest_float(low.device))
+    assert urns.edges.weights is not None
+    eids = positions if urns.edges.rows.eids is None else urns.edges.rows.eids[positions]
+    scores = urns.edges.weights[eids].to(widest_float(low.device))
     if bits is not None:
         uniform = (shift_right(fold(bits[owners], offsets), 12).to(scores.dtype) + 0.5) / 2**52
         scores = scores.log() - (-uniform.log()).log()
