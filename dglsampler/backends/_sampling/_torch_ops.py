@@ -22,20 +22,21 @@ def merge_draws(steps: Sequence[RowDraws], num_rows: int) -> Compressed:
     draws = torch.cat(
         [edge_rows(step.indptr, len(step.neighbors)) + first for step, first in zip(steps, firsts)]
     )
-    owners = torch.where((identities < 0) | (rows[draws] < 0), num_rows, rows[draws].long())
+    owners = rows[draws]
+    owners = owners.masked_fill((identities < 0) | (owners < 0), num_rows)
     order = identities.sort(stable=True).indices
     order = order[owners[order].sort(stable=True).indices]
 
-    # Equal edges of a row now stand together, draw by draw. The n-th copy in a draw stays if no
-    # earlier draw had n, which is when it raises the running maximum.
+    # Equal edges of a row now stand together, draw by draw. Each edge's n-th copy within a draw
+    # claims the n-th place of its run, and the earliest claim stays.
     new_edge = _changes(owners[order]) | _changes(identities[order])
     places = torch.arange(count, device=rows.device)
-    copies = places - _latest(new_edge | _changes(draws[order]), places)
-    levels = (_latest(new_edge, places) + copies).cummax(0).values
-    stays = torch.empty_like(new_edge).index_put_((order,), _changes(levels))
+    claims = _run_starts(new_edge) + places - _run_starts(new_edge | _changes(draws[order]))
+    earliest = torch.full_like(places, count).scatter_reduce_(0, claims, places, "amin")
+    stays = torch.empty_like(new_edge).index_put_((order,), earliest[claims] == places)
 
     owners, positions = owners.masked_fill(~stays, num_rows).sort(stable=True)
-    pointers = torch.searchsorted(owners, torch.arange(num_rows + 1, device=rows.device))
+    pointers = torch.searchsorted(owners, torch.arange(num_rows + 1, device=rows.device).int())
     return Compressed(pointers, neighbors[positions], identities[positions])
 
 
@@ -43,9 +44,9 @@ def _changes(values: torch.Tensor) -> torch.Tensor:
     return values.diff(prepend=values[:1] - 1) != 0
 
 
-def _latest(marked: torch.Tensor, places: torch.Tensor) -> torch.Tensor:
-    """The last marked place at or before each."""
-    return (places * marked).cummax(0).values
+def _run_starts(begins_run: torch.Tensor) -> torch.Tensor:
+    runs = begins_run.cumsum(0)
+    return torch.searchsorted(runs, runs)
 
 
 def cumulate(indptr: torch.Tensor, weights: torch.Tensor) -> tuple[torch.Tensor, None]:
