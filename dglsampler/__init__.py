@@ -23,3 +23,5 @@ with _contextlib.suppress(ImportError):
     from dglsampler.io import save
 with _contextlib.suppress(ImportError):
     from dglsampler import distributed
+from dglsampler import nn
+from dglsampler.transforms import *

@@ -38,8 +38,12 @@ class CompiledFunction:
     def __repr__(self) -> str:
         return f"compile({getattr(self.function, '__qualname__', self.function)})"
 
+    def _origin(self) -> object:
+        """The same for every closure that one definition makes."""
+        return getattr(self.function, "__code__", type(self.function))
+
     def _warn_once(self, reason: str) -> None:
-        key = (getattr(self.function, "__code__", type(self.function)), reason)
+        key = (self._origin(), reason)
         if key not in _reported:
             _reported.add(key)
             warnings.warn(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -11,8 +12,19 @@ import torch
 
 from dglsampler.function._message import MessageFunction
 from dglsampler.ir._core import DST, TABLE, Domain, Program, Type, Value, new_input, require
-from dglsampler.ir._edges import DEGREE, MAX, MIN, READ, SUM, WRITE, gather, mean, softmax
-from dglsampler.ir._elementwise import cast
+from dglsampler.ir._edges import (
+    DEGREE,
+    MAX,
+    MIN,
+    READ,
+    SUM,
+    WRITE,
+    gather,
+    has_edges,
+    mean,
+    softmax,
+)
+from dglsampler.ir._elementwise import EQ, cast, where
 from dglsampler.ir._executor import Executable
 from dglsampler.ir._passes import optimize
 from dglsampler.ir._shapes import with_rank
@@ -24,6 +36,9 @@ Reduction = tuple[str, int] | None
 """A reducer's name, and which of the messages it takes."""
 Slot = tuple[str, tuple[int, ...], torch.dtype, torch.dtype | None]
 """An operand's domain, row shape and dtype, and the dtype of its index map if it has one."""
+
+DGL_REDUCERS = {"max": "max as in DGL", "min": "min as in DGL"}
+"""They skip NaN, and give an infinity to a node without edges."""
 
 _DTYPES = (
     *(torch.float32, torch.float64, torch.bfloat16, torch.float16),
@@ -84,9 +99,20 @@ def lower(recipe: Recipe, reduction: Reduction, slots: Sequence[Slot]) -> Progra
         )
     elif reducer == "mean":
         reduced = mean(message)
+    elif reducer in DGL_REDUCERS.values():
+        reduced = _extremum_as_in_dgl(message, largest=reducer == DGL_REDUCERS["max"])
     else:
         reduced = {"sum": SUM, "max": MAX, "min": MIN}[reducer](message, attr=DST)
     return Program.of(inputs, [reduced], keep=messages)
+
+
+def _extremum_as_in_dgl(message: Value, largest: bool) -> Value:
+    require(
+        message.dtype.is_floating_point, "floating-point messages on DGL's graphs", message.dtype
+    )
+    worst = -math.inf if largest else math.inf
+    best = (MAX if largest else MIN)(where(EQ(message, message), message, worst), attr=DST)
+    return where(has_edges(best), best, worst)
 
 
 @functools.lru_cache(maxsize=4096)

@@ -22,13 +22,22 @@ _VIEWS = (
     "contiguous",
     "to",
 )
+_ARITHMETIC = ("add", "sub", "mul", "div", "lt", "le", "gt", "ge")
+_PLAIN_EMBEDDING = dict.fromkeys(["padding_idx", "max_norm", "norm_type"]) | dict.fromkeys(
+    ["scale_grad_by_freq", "sparse"], False
+)
 _PRODUCTS = ("linear", "matmul")
 # An odd multiplier keeps the dropout masks of one function apart.
 _SALT_STRIDE = 7919
+# A number is compiled in until it has had this many values, as an annealed temperature would.
+_MAX_SPECIALISATIONS = 6
+_numbers_seen: dict[tuple[object, int, int], set[float]] = {}
 
 
 class Tape:
-    def __init__(self, num_edges: int, device: torch.device) -> None:
+    def __init__(self, num_edges: int, device: torch.device, origin: object) -> None:
+        """`origin` is the same for every tape of one piece of code."""
+        self._origin = origin
         self.num_edges = num_edges
         self.device = device
         self.steps: list[Step] = []
@@ -70,6 +79,8 @@ class Tape:
             )
         elif name in _PRODUCTS:
             kwargs["autocast"] = autocast_dtype(self.device)
+        elif name in _ARITHMETIC and not torch.compiler.is_compiling():
+            args = tuple([self._as_input_if_varying(x, place) for place, x in enumerate(args)])
 
         companion = None if name in _PRODUCTS else _first_traced((args, tuple(kwargs.values())))
         result = self._append(
@@ -80,6 +91,17 @@ class Tape:
         if name in _VIEWS and isinstance(args[0], Traced):
             result._shares_memory = args[0]._shares_memory = True
         return self._overwrite(args[0], result, called) if in_place else result
+
+    def _as_input_if_varying(self, x: Any, place: int) -> Any:
+        if type(x) not in (int, float):
+            return x
+        seen = _numbers_seen.setdefault((self._origin, len(self.steps), place), set())
+        if len(seen) < _MAX_SPECIALISATIONS:
+            seen.add(x)
+        if x in seen or self.device.type not in ("cpu", "cuda"):
+            return x
+        dtype = torch.float64 if isinstance(x, float) else torch.int64
+        return torch.full((), x, dtype=dtype, device=self.device)
 
     def _overwrite(self, target: Any, result: Traced, name: str) -> Traced:
         if not isinstance(target, Traced) or target._shares_memory or target._is_stored():
@@ -194,7 +216,7 @@ class Traced:
         name = func.__name__
         if name in ("chunk", "split", "unbind"):
             return getattr(traced, name)(*args[1:], **kwargs)
-        if name == "embedding" and not any(kwargs.values()) and kwargs["padding_idx"] is None:
+        if name == "embedding" and {**kwargs, "norm_type": None} == _PLAIN_EMBEDDING:
             return traced._tape.record("getitem", (args[1], args[0]), {})
         return traced._tape.record(name[2:-2] if name[:2] == "__" else name, args, kwargs)
 

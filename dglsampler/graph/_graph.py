@@ -100,6 +100,14 @@ class Graph(MessagePassing):
 
         return to_dgl(self)
 
+    @property
+    def _graph(self) -> Any:
+        """DGL's operators ask a graph for this. `accelerate` gives them an answer."""
+        raise AttributeError(
+            "Expected a DGL graph in this DGL function, got one of dglsampler's. "
+            "Call dglsampler.accelerate() first, or convert it with g.to_dgl()."
+        )
+
     def _fill_slices(self, key: Any) -> Any:
         """`g[:, "writes", :]` names the one relation that matches."""
         if not isinstance(key, tuple) or not any(isinstance(part, slice) for part in key):

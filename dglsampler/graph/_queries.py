@@ -10,12 +10,14 @@ import scipy.sparse
 import torch
 
 from dglsampler.backends._structure import Compressed
-from dglsampler.graph._adjacency import row_positions
+from dglsampler.function._lowering import Degrees
+from dglsampler.graph._adjacency import Adjacency, row_positions
 from dglsampler.graph._base import GraphBase
 from dglsampler.graph._frame import Frame
 from dglsampler.graph._ids import ALL, Ids, as_ids, is_all
 from dglsampler.graph._schema import Etype
 from dglsampler.graph._views import DataView, TypeView
+from dglsampler.graph.passing._run import run
 
 
 class GraphQueries(GraphBase):
@@ -57,10 +59,10 @@ class GraphQueries(GraphBase):
 
     def in_degrees(self, v: Ids | str = ALL, etype: Etype | None = None) -> Any:
         """In-degrees of all destination nodes, of those in `v`, or of one as an int."""
-        return self._degrees(self._adjacency(etype).csc(), v)
+        return self._degrees(self._adjacency(etype), "dst", v)
 
     def out_degrees(self, u: Ids | str = ALL, etype: Etype | None = None) -> Any:
-        return self._degrees(self._adjacency(etype).csr(), u)
+        return self._degrees(self._adjacency(etype), "src", u)
 
     def in_edges(self, v: Ids, form: str = "uv", etype: Etype | None = None) -> Any:
         dst, src, eids = self._incident(self._adjacency(etype).csc(), v)
@@ -149,7 +151,11 @@ class GraphQueries(GraphBase):
         ends = (src.to(self._idtype, copy=True), dst.to(self._idtype, copy=True))
         return ends if form == "uv" else (*ends, eids.to(self._idtype))
 
-    def _degrees(self, rows: Compressed, nodes: Any) -> Any:
+    def _degrees(self, adjacency: Adjacency, side: str, nodes: Any) -> Any:
+        if torch.compiler.is_compiling():
+            degrees = run(adjacency, (Degrees, side), None, [])[0].to(self._idtype)
+            return degrees if is_all(nodes) else degrees[nodes]
+        rows = adjacency.csc() if side == "dst" else adjacency.csr()
         if is_all(nodes):
             return rows.indptr.diff().to(self._idtype)
         ids = as_ids(nodes, len(rows.indptr) - 1, "node", self._device)

@@ -19,12 +19,12 @@ def from_dgl(g: Any) -> Graph:
     converted = _structure(g).local_var()
     for ntype, frame in converted._src_frames.items():
         type_id = g.get_ntype_id_from_src(ntype) if g.is_block else g.get_ntype_id(ntype)
-        frame.columns = _columns(g._node_frames[type_id])
+        frame.columns = columns_of(g._node_frames[type_id])
     if g.is_block:
         for ntype, frame in converted._dst_frames.items():
-            frame.columns = _columns(g._node_frames[g.get_ntype_id_from_dst(ntype)])
+            frame.columns = columns_of(g._node_frames[g.get_ntype_id_from_dst(ntype)])
     for relation, dgl_frame in zip(g.canonical_etypes, g._edge_frames):
-        converted._edge_frames[relation].columns = _columns(dgl_frame)
+        converted._edge_frames[relation].columns = columns_of(dgl_frame)
     if g._batch_num_nodes and g._batch_num_edges and not g.is_block and g.batch_size > 1:
         converted._batch_counts = {**g._batch_num_nodes, **g._batch_num_edges}
     return converted
@@ -40,6 +40,13 @@ def as_graph(g: Any) -> Graph:
             "Build one with dglsampler.graph or dglsampler.heterograph."
         )
     return from_dgl(g)
+
+
+def as_whole_graph(g: Any) -> Graph:
+    graph = as_graph(g)
+    if graph.is_block:
+        raise TypeError("Expected a graph, got a block, whose two sides are different nodes.")
+    return graph
 
 
 def to_dgl(g: Graph) -> Any:
@@ -83,7 +90,7 @@ def _structure(g: Any) -> Graph:
     return cache[key]
 
 
-def _columns(dgl_frame: Any) -> dict[str, Column]:
+def columns_of(dgl_frame: Any) -> dict[str, Column]:
     columns: dict[str, Column] = {}
     for name, column in dgl_frame._columns.items():
         if not hasattr(column, "storage"):

@@ -21,7 +21,7 @@ def import_dgl() -> Any:
     becomes a module that says so when used. A DGL that loads whole is left as it is.
     """
     if "dgl" in sys.modules:
-        return importlib.import_module("dgl")
+        return sys.modules["dgl"] or importlib.import_module("dgl")
     # Left unset, DGL prints a notice and writes its choice under the home folder.
     os.environ.setdefault("DGLBACKEND", "pytorch")
     finder = _GraphBoltFinder()

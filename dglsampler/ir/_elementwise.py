@@ -140,7 +140,7 @@ def power(x: Value, exponent: float) -> Value:
 ABS = _elementwise(
     "abs", _same_dtype, torch.abs, lambda y, g, x: [where(x > 0, g, where(x < 0, -g, 0))]
 )
-EXP = _elementwise("exp", _floating, torch.exp, lambda y, g, x: [g * y])
+EXP = _elementwise("exp", _floating, torch.exp, lambda y, g, x: [g * y], singular=True)
 LOG = _elementwise("log", _floating, torch.log, lambda y, g, x: [g / x], singular=True)
 SQRT = _elementwise("sqrt", _floating, torch.sqrt, lambda y, g, x: [g / (y * 2)], singular=True)
 SIN: Primitive = _elementwise("sin", _floating, torch.sin, lambda y, g, x: [g * COS(x)])

@@ -109,11 +109,11 @@ class Executable:
     @functools.cached_property
     def _expired(self) -> list[list[Value]]:
         """For each step, the values that no later one reads."""
-        last_use = {value: step for step in self.steps for value in step.reads}
-        temporary = last_use.keys() - set(self.program.outputs)
-        return [
-            [x for x in step.reads if x in temporary and last_use[x] is step] for step in self.steps
-        ]
+        last_use = {value: index for index, step in enumerate(self.steps) for value in step.reads}
+        expired: list[list[Value]] = [[] for _ in self.steps]
+        for value in last_use.keys() - set(self.program.outputs):
+            expired[last_use[value]].append(value)
+        return expired
 
 
 def _outputs_to_copy(program: Program) -> list[bool]:

@@ -67,7 +67,7 @@ def _work_on_one_end(value: Value) -> Value | None:
     domain = ends.pop() if ends else GLOBAL
     moved = [_onto(domain, arg) for arg in rows]
     if value.op.singular and domain is not GLOBAL and moved[-1].op is not CONSTANT:
-        # Nodes without edges never took part. A division by their zero must not reach a gradient.
+        # Nodes without edges never took part. An infinity there must not reach a gradient.
         moved[-1] = where(has_edges(moved[-1]), moved[-1], 1)
     return gather(value.op(*moved, *value.args[len(rows) :], attr=value.attr))
 

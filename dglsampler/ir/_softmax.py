@@ -8,6 +8,7 @@ import operator
 from dglsampler.ir._core import Program, Value
 from dglsampler.ir._edges import EXP_SUM, SOFTMAX, SUM, gather, has_edges, shifted_exp
 from dglsampler.ir._elementwise import CAST, DIV, MUL, cast, where
+from dglsampler.ir._shapes import UNIT_AXES, reshape
 
 
 def fuse_softmax(program: Program) -> Program:
@@ -39,7 +40,18 @@ def _factors(x: Value) -> list[Value]:
         parts = [*_factors(x.args[0]), 1 / x.args[1]]
     elif x.op is CAST and x.dtype.is_floating_point:
         parts = _factors(x.args[0])
+    elif x.op is UNIT_AXES:
+        parts = [_with_axes_of(x, part) for part in _factors(x.args[0])]
     return parts if any(part.op is SOFTMAX for part in parts) else [x]
+
+
+def _with_axes_of(reshaped: Value, factor: Value) -> Value:
+    """A factor of `reshaped`'s argument, with the same axes of 1 added or dropped."""
+    sizes = iter(own for own, whole in zip(factor.shape, reshaped.args[0].shape) if whole != 1)
+    shape = tuple(1 if size == 1 else next(sizes) for size in reshaped.shape)
+    if factor.op is SOFTMAX:
+        return factor.with_args([reshape(factor.args[0], shape)])
+    return reshape(factor, shape)
 
 
 def _expand(value: Value) -> Value:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 
 from dglsampler.function._compile import CompiledFunction
-from dglsampler.function._lowering import Operand, Recipe, Reduction
+from dglsampler.function._lowering import Operand, Recipe
 from dglsampler.function._message import (
     EDGE,
     BinaryMessageFunction,
@@ -63,7 +63,7 @@ def bind(relation: Relation, function: Any) -> BoundMessage | Fields:
 
 def bind_for(
     relation: Relation, function: Any, reducer: ReduceFunction
-) -> tuple[BoundMessage, Reduction]:
+) -> tuple[BoundMessage, tuple[str, int]]:
     """The message and a builtin reducer, as one thing to compile."""
     message = bind(relation, function)
     names = message.names if isinstance(message, BoundMessage) else tuple(message)
@@ -115,7 +115,7 @@ def _call(relation: Relation, function: Any) -> Fields:
 
 
 def _trace(relation: Relation, compiled: CompiledFunction) -> BoundMessage:
-    tape = Tape(relation.adjacency.num_edges, relation.adjacency.device)
+    tape = Tape(relation.adjacency.num_edges, relation.adjacency.device, compiled._origin())
     edges = TracedEdgeBatch(relation, tape)
     results = compiled.function(edges)
     outputs = tuple([edges.traced(value)._index for value in results.values()])

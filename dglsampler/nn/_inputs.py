@@ -1,0 +1,145 @@
+"""A layer's graph and input features, however they were given."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+import dglsampler.function as fn
+from dglsampler.graph._graph import Graph
+from dglsampler.interop._convert import as_graph
+
+Features = Tensor | str | tuple[Tensor | str, Tensor | str]
+"""A tensor or a field's name, for the sources; or a pair of those, for both sides."""
+Activation = Callable[[Tensor], Tensor] | None
+
+# A gathered slab of this size stays in cache until it has been multiplied.
+_SLAB_ELEMENTS = {"cpu": 1 << 19}
+_DEVICE_SLAB_ELEMENTS = 1 << 24
+
+
+class Inputs:
+    """A private view of the graph, whose source field "h" holds the layer's input."""
+
+    def __init__(self, graph: Any, feat: Features, dropout: nn.Dropout | None = None) -> None:
+        self.graph: Graph = as_graph(graph).local_var()
+        self.is_pair = isinstance(feat, tuple)
+        src, dst = feat if isinstance(feat, tuple) else (feat, None)
+        self._frame = self.graph._src_frame()
+        self._dst = self.graph.dstdata[dst] if isinstance(dst, str) else dst
+        if isinstance(src, str) and src in self._frame:
+            self._frame.columns["h"] = self._frame.columns[src]
+        else:
+            self.graph.srcdata["h"] = self.graph.srcdata[src] if isinstance(src, str) else src
+        if dropout is not None and dropout.training and dropout.p > 0:
+            self.graph.srcdata["h"] = dropout(self.src)
+            self._dst = None if self._dst is None else dropout(self._dst)
+        self._table, self._ids = self._frame.in_place("h")
+
+    @property
+    def in_place(self) -> bool:
+        """Whether the sources' rows are still in the parent's table, and nowhere else."""
+        return self._ids is not None
+
+    @property
+    def src(self) -> Tensor:
+        return self._frame["h"]
+
+    @property
+    def dst(self) -> Tensor:
+        if self._dst is None:
+            if self._ids is not None:
+                self._dst = self._table.index_select(0, self.prefix(self._ids))
+            else:
+                self._dst = self.prefix(self._table)
+        return self._dst
+
+    def prefix(self, rows: Tensor) -> Tensor:
+        """The destinations' share of rows for the sources."""
+        return rows[: self.graph.num_dst_nodes()] if self.graph.is_block else rows
+
+    def project(self, linear: nn.Linear) -> Tensor:
+        """`linear` of the sources, with no copy of them if they are read in place."""
+        if self._ids is None or torch.compiler.is_compiling():
+            return linear(self._table if self._ids is None else self.src)
+        projected = _ProjectRows.apply(linear.weight, self._table, self._ids)
+        return projected if linear.bias is None else projected + linear.bias.to(projected.dtype)
+
+    def message(self, edge_weight: Tensor | None) -> fn.MessageFunction:
+        """The message "m": the sources' field "h", times the edges' weights if there are any."""
+        if edge_weight is None:
+            return fn.copy_u("h", "m")
+        self.graph.edata["w"] = edge_weight
+        return fn.u_mul_e("h", "w", "m")
+
+    def reduce(self, message: Any, reducer: Any) -> Tensor:
+        self.graph.update_all(message, reducer("m", "out"))
+        return self.graph.dstdata["out"]
+
+
+class _ProjectRows(torch.autograd.Function):
+    """`table[ids] @ weight.T`, a slab of rows at a time in both directions."""
+
+    @staticmethod
+    def forward(ctx: Any, weight: Tensor, table: Tensor, ids: Tensor) -> Tensor:
+        ctx.save_for_backward(weight, table, ids.clone())
+        slabs = ids.split(_slab_rows(table))
+        return torch.cat([F.linear(table.index_select(0, slab), weight) for slab in slabs])
+
+    @staticmethod
+    def backward(ctx: Any, g: Tensor) -> tuple[Any, Any, None]:
+        weight, table, ids = ctx.saved_tensors
+        rows = _slab_rows(table)
+        products = (
+            part.flatten(0, -2).T.to(table.dtype) @ table.index_select(0, slab).flatten(0, -2)
+            for part, slab in zip(g.split(rows), ids.split(rows))
+        )
+        table_gradient = None
+        if ctx.needs_input_grad[1]:
+            by_row = (g.to(weight.dtype) @ weight).to(table.dtype)
+            table_gradient = torch.zeros_like(table).index_put_((ids,), by_row, accumulate=True)
+        return sum(products), table_gradient, None
+
+
+def _slab_rows(table: Tensor) -> int:
+    elements = _SLAB_ELEMENTS.get(table.device.type, _DEVICE_SLAB_ELEMENTS)
+    return max(elements // max(table.shape[1:].numel(), 1), 256)
+
+
+def as_pair(size: int | tuple[int, int]) -> tuple[int, int]:
+    return size if isinstance(size, tuple) else (size, size)
+
+
+def check_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
+    if value not in choices:
+        raise ValueError(f"Expected {name} among {choices}, got {value!r}.")
+
+
+class NeedsInEdges(nn.Module):
+    """A layer whose output is meaningless at a node that receives nothing."""
+
+    _allow_zero_in_degree: bool
+
+    def set_allow_zero_in_degree(self, set_value: bool) -> None:
+        self._allow_zero_in_degree = set_value
+
+    def _check_in_edges(self, graph: Graph) -> None:
+        if self._allow_zero_in_degree:
+            return
+        problem = (
+            "Expected every destination to have an in-edge, but some have in-degree 0. "
+            "Use dglsampler.add_self_loop(g), or pass allow_zero_in_degree=True."
+        )
+        if torch.compiler.is_compiling():
+            torch._assert_async((graph.in_degrees() > 0).all(), problem)
+            return
+        # Kept with the structure, because asking makes a GPU wait.
+        known = graph._adjacency().cache
+        if "all receive" not in known:
+            known["all receive"] = bool((graph.in_degrees() > 0).all())
+        if not known["all receive"]:
+            raise ValueError(problem)

@@ -1,0 +1,52 @@
+"""New graphs from old, and readouts, under DGL's names. They take DGL's graphs and return ours."""
+
+from dglsampler.transforms._batch import batch, unbatch
+from dglsampler.transforms._edges import (
+    add_reverse_edges,
+    add_self_loop,
+    edge_type_subgraph,
+    remove_edges,
+    remove_self_loop,
+    reverse,
+    to_bidirected,
+)
+from dglsampler.transforms._homogeneous import to_homogeneous
+from dglsampler.transforms._readout import (
+    broadcast_edges,
+    broadcast_nodes,
+    max_edges,
+    max_nodes,
+    mean_edges,
+    mean_nodes,
+    readout_edges,
+    readout_nodes,
+    softmax_edges,
+    softmax_nodes,
+    sum_edges,
+    sum_nodes,
+)
+
+__all__ = [
+    "add_reverse_edges",
+    "add_self_loop",
+    "batch",
+    "broadcast_edges",
+    "broadcast_nodes",
+    "edge_type_subgraph",
+    "max_edges",
+    "max_nodes",
+    "mean_edges",
+    "mean_nodes",
+    "readout_edges",
+    "readout_nodes",
+    "remove_edges",
+    "remove_self_loop",
+    "reverse",
+    "softmax_edges",
+    "softmax_nodes",
+    "sum_edges",
+    "sum_nodes",
+    "to_bidirected",
+    "to_homogeneous",
+    "unbatch",
+]

@@ -1,0 +1,138 @@
+"""One row for each graph of a batch. A readout is message passing from members to their graphs."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+import dglsampler.function as fn
+from dglsampler.graph._adjacency import Adjacency
+from dglsampler.graph._frame import Frame, check_column
+from dglsampler.graph._graph import Graph
+from dglsampler.graph._schema import DEFAULT_NTYPE, Etype
+from dglsampler.graph.passing._batches import EdgeBatch
+from dglsampler.graph.passing._relation import Relation
+from dglsampler.graph.passing._single import aggregate, messages
+from dglsampler.interop._convert import as_whole_graph
+
+
+def readout_nodes(
+    graph: Any, feat: str, weight: str | None = None, *, op: str = "sum", ntype: str | None = None
+) -> Tensor:
+    """The "sum", "mean", "max" or "min" of a node field, times the field `weight`, in each graph."""
+    return _reduce(_nodes(graph, ntype), feat, weight, op)
+
+
+def readout_edges(
+    graph: Any, feat: str, weight: str | None = None, *, op: str = "sum", etype: Etype | None = None
+) -> Tensor:
+    """`readout_nodes`, for an edge field."""
+    return _reduce(_edges(graph, etype), feat, weight, op)
+
+
+def sum_nodes(
+    graph: Any, feat: str, weight: str | None = None, *, ntype: str | None = None
+) -> Tensor:
+    """`readout_nodes` with "sum"."""
+    return readout_nodes(graph, feat, weight, op="sum", ntype=ntype)
+
+
+def mean_nodes(
+    graph: Any, feat: str, weight: str | None = None, *, ntype: str | None = None
+) -> Tensor:
+    """`readout_nodes` with "mean"."""
+    return readout_nodes(graph, feat, weight, op="mean", ntype=ntype)
+
+
+def max_nodes(
+    graph: Any, feat: str, weight: str | None = None, *, ntype: str | None = None
+) -> Tensor:
+    """`readout_nodes` with "max"."""
+    return readout_nodes(graph, feat, weight, op="max", ntype=ntype)
+
+
+def sum_edges(
+    graph: Any, feat: str, weight: str | None = None, *, etype: Etype | None = None
+) -> Tensor:
+    """`readout_edges` with "sum"."""
+    return readout_edges(graph, feat, weight, op="sum", etype=etype)
+
+
+def mean_edges(
+    graph: Any, feat: str, weight: str | None = None, *, etype: Etype | None = None
+) -> Tensor:
+    """`readout_edges` with "mean"."""
+    return readout_edges(graph, feat, weight, op="mean", etype=etype)
+
+
+def max_edges(
+    graph: Any, feat: str, weight: str | None = None, *, etype: Etype | None = None
+) -> Tensor:
+    """`readout_edges` with "max"."""
+    return readout_edges(graph, feat, weight, op="max", etype=etype)
+
+
+def softmax_nodes(graph: Any, feat: str, *, ntype: str | None = None) -> Tensor:
+    """A node field, normalised over the nodes of each graph."""
+    return _softmax(_nodes(graph, ntype), feat)
+
+
+def softmax_edges(graph: Any, feat: str, *, etype: Etype | None = None) -> Tensor:
+    """An edge field, normalised over the edges of each graph."""
+    return _softmax(_edges(graph, etype), feat)
+
+
+def broadcast_nodes(graph: Any, graph_feat: Tensor, *, ntype: str | None = None) -> Tensor:
+    """Each graph's row of `graph_feat`, for each of its nodes."""
+    return _broadcast(_nodes(graph, ntype), graph_feat)
+
+
+def broadcast_edges(graph: Any, graph_feat: Tensor, *, etype: Etype | None = None) -> Tensor:
+    """Each graph's row of `graph_feat`, for each of its edges."""
+    return _broadcast(_edges(graph, etype), graph_feat)
+
+
+def _nodes(graph: Any, ntype: str | None) -> Relation:
+    g = as_whole_graph(graph)
+    return _membership(g, g._node_frame(ntype), g.batch_num_nodes(ntype), ntype)
+
+
+def _edges(graph: Any, etype: Etype | None) -> Relation:
+    g = as_whole_graph(graph)
+    return _membership(
+        g, g._edge_frame(etype), g.batch_num_edges(etype), g.to_canonical_etype(etype)
+    )
+
+
+def _membership(g: Graph, members: Frame, sizes: Tensor, name: Any) -> Relation:
+    """An edge from each member to its graph. The members' fields are both its source's and its own."""
+    key, count = ("membership", name, len(sizes)), members.num_rows
+    if key not in g._cache or not torch.equal(g._cache[key][0], sizes):
+        owners = torch.repeat_interleave(sizes)
+        if len(owners) != count:
+            raise ValueError(f"Expected batch sizes that add up to {count}, got {len(owners)}.")
+        numbers = torch.arange(count, device=g.device)
+        g._cache[key] = sizes, Adjacency.from_coo(numbers, owners, count, len(sizes))
+    frames = (members, Frame(len(sizes)), members)
+    return Relation(None, DEFAULT_NTYPE, g._cache[key][1], frames, g.idtype)
+
+
+def _reduce(membership: Relation, feat: str, weight: str | None, op: str) -> Tensor:
+    message = fn.copy_u(feat, "m") if weight is None else fn.u_mul_e(feat, weight, "m")
+    return aggregate(membership, message, fn.ReduceFunction(op, "m", "out"), None)["out"]
+
+
+def _softmax(membership: Relation, feat: str) -> Tensor:
+    edges = EdgeBatch(membership)
+    return edges.softmax(edges.data[feat])
+
+
+def _broadcast(membership: Relation, graph_feat: Tensor) -> Tensor:
+    adjacency = membership.adjacency
+    if adjacency.num_dst == 1 and graph_feat.shape[:1] != (1,):
+        graph_feat = graph_feat[None]
+    check_column("graph_feat", graph_feat, adjacency.num_dst, adjacency.device, "graphs")
+    membership.frames[1]["x"] = graph_feat
+    return messages(membership, fn.CopyMessageFunction(1, "x", "m"))["m"]

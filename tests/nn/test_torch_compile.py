@@ -1,0 +1,87 @@
+import shutil
+
+import pytest
+import torch
+import torch.nn.functional as F
+from passing_oracle import assert_same
+from test_layers import LAYERS, block_of, call, typed_graph, typed_layer, whole_graph
+from torch._dynamo.testing import CompileCounterWithBackend
+
+import dglsampler as ds
+import dglsampler.function as fn
+
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+
+
+@pytest.fixture(autouse=True)
+def _fresh_compiler():
+    torch._dynamo.reset()
+
+
+def batches(count=7):
+    g = whole_graph(DEVICE, 300, 3000)
+    return g, [block_of(g, tuple(range(i, 20 + 5 * i))) for i in range(count)]
+
+
+def check(function, inputs, leaves, backend="aot_eager"):
+    """One graph, no break, and at most one more compilation to learn which sizes vary."""
+    counter = CompileCounterWithBackend(backend)
+    compiled = torch.compile(function, backend=counter, fullgraph=True)
+    for arguments in inputs:
+        assert_same(compiled(*arguments), function(*arguments), leaves, 2e-4)
+    assert counter.frame_count <= 2
+
+
+@pytest.mark.parametrize(
+    "name", ["gcn", "sage mean", "sage pool", "gin", "gat", "gatv2", "rgcn bdd", "hgt"]
+)
+def test_layers_compile(name):
+    g, blocks = batches()
+    layer = LAYERS[name](ds.nn).to(DEVICE)
+    for block in blocks:
+        block.srcdata["type"], block.edata["type"]
+    inputs = [(block, block.srcdata["x"]) for block in blocks]
+    check(lambda block, x: call(name, layer, block, x), inputs, [g.ndata["x"], *layer.parameters()])
+
+
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first = ds.nn.SAGEConv(6, 6, "mean")
+        self.score, self.slope = torch.nn.Linear(12, 1), 0.2
+
+    def forward(self, block):
+        @ds.compile
+        def attend(edges):
+            score = self.score(torch.cat([edges.src["x"], edges.dst["h"]], -1))
+            return {"m": edges.softmax(F.leaky_relu(score, self.slope)) * edges.src["x"]}
+
+        with block.local_scope():
+            block.dstdata["h"] = self.first(block, "x").relu()
+            block.update_all(attend, fn.sum("m", "attended"))
+            block.apply_edges(fn.u_dot_v("x", "h", "score"))
+            block.edata["a"] = ds.edge_softmax(block, block.edata["score"])
+            block.update_all(fn.u_mul_e("x", "a", "m"), fn.max("m", "best"))
+            return block.dstdata["attended"] + block.dstdata["best"]
+
+
+@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+def test_a_users_own_model_compiles(backend):
+    if backend == "inductor" and not any(map(shutil.which, ["g++", "clang++"])):
+        pytest.skip("Inductor needs a C++ compiler")
+    g, blocks = batches()
+    model = Model().to(DEVICE)
+    check(model, [(block,) for block in blocks], [g.ndata["x"], *model.parameters()], backend)
+
+
+def test_heterogeneous_models_compile():
+    layer = typed_layer(ds.nn)
+
+    def model(g):
+        g = g.local_var()
+        g.ndata["h"] = layer(g, g.ndata["x"])
+        g.multi_update_all({r: (fn.copy_u("h", "m"), fn.mean("m", "h")) for r in g.etypes}, "sum")
+        g.update_all(fn.copy_u("h", "m"), fn.max("m", "h"))
+        return g.nodes["b"].data["h"]
+
+    check(model, [(typed_graph(),) for _ in range(3)], list(layer.parameters()))
