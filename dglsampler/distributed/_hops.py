@@ -199,7 +199,7 @@ class _PartSource(LocalSource):
 
     def exclusion(self, plan: HopPlan, eids: Sequence[Any]) -> Exclusion:
         lanes = self.prepare(plan).lanes.lanes if eids else ()
-        held = {lane.index: self.edges(draw) for draw, lane in zip(plan.draws, lanes)}
+        held = {lane.edges: self.edges(draw) for draw, lane in zip(plan.draws, lanes)}
         return _PartExclusion({tuple(etype): ids for etype, ids in eids}, held)
 
 
