@@ -23,11 +23,17 @@ SEED = "_SEED"
 """With separate subgraphs: the node field that holds the position of each node's seed."""
 
 
-def make_block(parent: Any, batch: Batch, relations: Sequence[Hop], layer: Layer) -> Any:
-    """`parent` is the graph as the user gave it."""
-    src = _select_nodes(batch, layer.src, layer.src_masks)
-    dst = _select_nodes(batch, layer.dst, layer.src_masks)
-    return _assemble(parent, batch, relations, layer, src, dst)
+def make_blocks(
+    parent: Any, batch: Batch, relations: Sequence[Hop], layers: Sequence[Layer]
+) -> tuple[Any, list[Any]]:
+    """The input nodes and the blocks, outermost first. `parent` is the graph as it was given."""
+    masks = layers[0].src_masks if layers else None
+    dst, blocks = _select_nodes(batch, layers[0].dst if layers else batch.seeds, masks), []
+    for layer in layers:
+        src = _select_nodes(batch, layer.src, masks)
+        blocks.append(_assemble(parent, batch, relations, layer, src, dst))
+        dst = src
+    return _as_result(dst), blocks[::-1]
 
 
 def make_graph(
@@ -42,8 +48,12 @@ def make_graph(
 
 
 def input_nodes(batch: Batch, nodes: Nodes) -> Any:
+    return _as_result(_select_nodes(batch, nodes, None))
+
+
+def _as_result(selections: dict[str, Selection]) -> Any:
     """Ids as DGL returns them: a tensor for one node type, and otherwise a dict."""
-    ids = {ntype: rows.ids for ntype, rows in _select_nodes(batch, nodes, None).items()}
+    ids = {ntype: rows.ids for ntype, rows in selections.items()}
     return ids if len(ids) > 1 else next(iter(ids.values()))
 
 

@@ -16,7 +16,7 @@ import torch
 from dglsampler.backends._sampling._random import fold_ints
 from dglsampler.interop import is_dgl_graph
 from dglsampler.interop._blocks import mark_for_prefetch
-from dglsampler.sampling._assemble import input_nodes, make_block
+from dglsampler.sampling._assemble import input_nodes, make_blocks
 from dglsampler.sampling._batch import Batch, Request
 from dglsampler.sampling._layers import Layer, Nodes, distinct_nodes
 from dglsampler.sampling._plan import Draw, HopPlan
@@ -204,13 +204,12 @@ class Sampler(Generic[_Plans]):
     def _blocks_result(
         self, g: Any, batch: Batch, seeds: Seeds, relations: Sequence[Hop], layers: Sequence[Layer]
     ) -> tuple[Any, Any, Any]:
-        blocks = [make_block(g, batch, relations, layer) for layer in reversed(layers)]
+        inputs, blocks = make_blocks(g, batch, relations, layers)
         if blocks and is_dgl_graph(g):
             mark_for_prefetch(blocks[0], "src", self.prefetch_node_feats or None)
             mark_for_prefetch(blocks[-1], "dst", self.prefetch_labels or None)
             for block in blocks:
                 mark_for_prefetch(block, "edge", self.prefetch_edge_feats or None)
-        inputs = input_nodes(batch, layers[-1].src if layers else batch.seeds)
         return self._delivered((inputs, seeds.as_output(batch.graph), blocks))
 
     def _induced_result(

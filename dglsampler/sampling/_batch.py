@@ -72,8 +72,9 @@ class Batch:
         """The graph's ids for `nodes`, and the copy that each is in if there are copies."""
         if not self.disjoint:
             return nodes, None
-        copies = nodes.clamp(min=0) // max(self.graph.num_nodes(ntype), 1)
-        return nodes - copies * self.graph.num_nodes(ntype), copies
+        count = max(self.graph.num_nodes(ntype), 1)
+        copies = nodes.div(count, rounding_mode="trunc").clamp_(min=0)
+        return nodes.sub(copies, alpha=count), copies
 
     def draw(
         self,
@@ -94,7 +95,8 @@ class Batch:
                 copies = expanded[draw.frontier].copies
                 if copies is not None and len(neighbors):
                     offsets = copies * self.graph.num_nodes(draw.hop.reached_ntype)
-                    neighbors += offsets[edge_rows(indptr, len(neighbors))] * (neighbors >= 0)
+                    offsets = offsets.index_select(0, edge_rows(indptr, len(neighbors)))
+                    neighbors += offsets.masked_fill_(neighbors < 0, 0)
         return drawn
 
     def induce(self, plan: HopPlan, members: Mapping[str, torch.Tensor]) -> Drawn:

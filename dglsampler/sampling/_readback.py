@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 
 import torch
@@ -51,7 +52,7 @@ class Readback:
             return to_device(ids, device).to(torch.int64, copy=True)
         ids = ids.long()
         extremes = torch.stack(torch.aminmax(ids))
-        self.check(extremes, lambda found: check_range(torch.tensor(found), count, what))
+        self.check(extremes, functools.partial(_check_extremes, count, what))
         return ids.clamp(0, count - 1).to(device)
 
     def pack(self) -> torch.Tensor | None:
@@ -85,3 +86,8 @@ class Readback:
         for where, verify in self._checks:
             verify(numbers[where])
         return numbers
+
+
+def _check_extremes(count: int, what: str, extremes: list[int]) -> None:
+    if extremes[0] < 0 or extremes[1] >= count:
+        check_range(torch.tensor(extremes), count, what)

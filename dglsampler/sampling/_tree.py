@@ -10,7 +10,7 @@ import torch
 
 from dglsampler.graph._ids import NID, as_ids, id_tensor
 from dglsampler.sampling import _tree_layers
-from dglsampler.sampling._assemble import MASK, SEED, make_block, make_graph
+from dglsampler.sampling._assemble import MASK, SEED, make_blocks, make_graph
 from dglsampler.sampling._batch import Batch, Request
 from dglsampler.sampling._readback import Readback
 from dglsampler.sampling._seeds import Seeds
@@ -114,7 +114,7 @@ class TypedWalkTree:
             raise ValueError(f"Expected num_layers of 0 or more, got {count}.")
         make_layers = _tree_layers.static_layers if static else _tree_layers.merged_layers
         layers, relations = make_layers(batch, self, count), self._relations(batch)
-        return [make_block(self._parent_graph, batch, relations, layer) for layer in layers[::-1]]
+        return make_blocks(self._parent_graph, batch, relations, layers)[1]
 
     def to_graph(
         self,

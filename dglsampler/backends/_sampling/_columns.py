@@ -38,11 +38,19 @@ KEY = 25
 FIRST_POINTER = 26  # where the lane starts in the output's pointers
 FIRST_EDGE = 27  # and in its edges
 NUM_SLOTS = 28
-MEMBERS = 29  # for induced edges on a GPU: sorted ids, and where each stood before
+
+# Filled by the GPU backend, for induced edges: sorted ids, and where each stood before.
+MEMBERS = 29
 MEMBER_PLACES = 30
 NUM_MEMBERS = 31
 
-COUNT = 32  # even, so that every lane is aligned alike
+# Filled by the CPU backend: each row's positions within its time bounds, and for each span of
+# 2 ** DIRECTORY_SHIFT positions, where it begins in the excluded list.
+TIMELY = 32
+DIRECTORY = 33
+DIRECTORY_SHIFT = 34
+
+COUNT = 36  # even, so that every lane is aligned alike
 
 # Values of PICK.
 UNIFORM = 0

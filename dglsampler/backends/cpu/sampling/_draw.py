@@ -12,6 +12,7 @@ from dglsampler.backends._sampling._lanes import Drawn, LaneInputs, Lanes, assig
 from dglsampler.backends.cpu._jit import kernel
 from dglsampler.backends.cpu.sampling._buffers import empty
 from dglsampler.backends.cpu.sampling._primitives import load32, load64, routine, store32
+from dglsampler.backends.cpu.sampling._table import lane_table
 from dglsampler.backends.cpu.sampling._tasks import run_holding, task_count
 from dglsampler.backends.cpu.sampling._uniform import pick_by_rank
 from dglsampler.backends.cpu.sampling._weighted import pick_by_weight
@@ -21,13 +22,11 @@ _ROWS_AHEAD = 96
 
 
 def draw(lanes: Lanes, inputs: LaneInputs, key: int) -> Drawn:
-    table = lanes.table(inputs, key)
+    table, arrays = lane_table(lanes, inputs, key)
     entries = int(table[:, col.SIZE].sum())
     indptr = empty(entries + len(table), torch.int32)
     counters = min(task_count(entries // 8), max(len(table), 1))
-    run_holding(
-        (lanes, inputs), lambda task: _count(table, task, counters, indptr.data_ptr()), counters
-    )
+    run_holding(arrays, lambda task: _count(table, task, counters, indptr.data_ptr()), counters)
 
     total = assign_slots(table, table[:, col.NUM_SLOTS])
     neighbors, eids = empty(total, torch.int64), empty(total, torch.int64)
@@ -41,7 +40,7 @@ def draw(lanes: Lanes, inputs: LaneInputs, key: int) -> Drawn:
         if lanes.picks & {col.WEIGHTED, col.HEAVIEST}:
             pick_by_weight(*arguments)
 
-    run_holding((lanes, inputs), pick, pickers)
+    run_holding(arrays, pick, pickers)
     return Drawn(indptr, neighbors, eids, *layout(table))
 
 
@@ -51,7 +50,7 @@ def _count(table: Any, task: int, tasks: int, indptr: int) -> None:
         lane = read_lane(table, number)
         pointers = indptr + 4 * lane[col.FIRST_POINTER]
         store32(pointers, 0, 0)
-        if lane[col.WIDE] or lane[col.TIMES] or lane[col.NUM_EXCLUDED]:
+        if lane[col.WIDE] or lane[col.TIMELY] or lane[col.NUM_EXCLUDED]:
             table[number, col.NUM_SLOTS] = _count_lane(lane, pointers, False)
         elif lane[col.OCCUPIED]:
             table[number, col.NUM_SLOTS] = _count_sparse_lane(lane, pointers)

@@ -18,6 +18,7 @@ from dglsampler.backends.cpu.sampling._primitives import (
     probe,
     routine,
 )
+from dglsampler.backends.cpu.sampling._table import lane_table
 from dglsampler.backends.cpu.sampling._tasks import run_holding, task_count
 from dglsampler.backends.cpu.sampling._window import (
     edge_id,
@@ -51,7 +52,7 @@ class _MemberSet(NamedTuple):
 
 
 def induce(lanes: Lanes, inputs: LaneInputs, members: Sequence[torch.Tensor]) -> Drawn:
-    table = lanes.table(inputs, 0)
+    table, arrays = lane_table(lanes, inputs, 0)
     distinct = {id(inside): inside for inside in members}
     sets = {identity: _MemberSet.of(inside) for identity, inside in distinct.items()}
     counts = [np.zeros(size + 1, np.int64) for size in table[:, col.SIZE]]
@@ -65,7 +66,7 @@ def induce(lanes: Lanes, inputs: LaneInputs, members: Sequence[torch.Tensor]) ->
         number = shares[task][0]
         found[task] = _scan_rows(table, *shares[task], counts[number], *sets[id(members[number])])
 
-    run_holding((lanes, inputs), scan, len(shares))
+    run_holding(arrays, scan, len(shares))
     pointers = [each.cumsum() for each in counts]
     neighbors, eids = (np.concatenate([edges[part] for edges in found]) for part in range(2))
     check_edge_count(len(eids))

@@ -40,6 +40,7 @@ from dglsampler.backends.cpu.sampling._window import (
     prefetch_row,
     read_edge,
     read_lane,
+    row_bounds,
     share_of,
 )
 
@@ -119,17 +120,9 @@ def _row_key(lane: Any, entry: int) -> Any:
 
 
 @routine
-def _row_bounds(lane: Any, entry: int) -> tuple[int, int]:
-    row, indptr = load64(lane[col.ROWS], entry), lane[col.INDPTR]
-    if row < 0 or row >= lane[col.NUM_ROWS]:
-        return 0, 0
-    return load_index(indptr, row, lane[col.WIDE]), load_index(indptr, row + 1, lane[col.WIDE])
-
-
-@routine
 def _prefetch_total(lane: Any, entry: int) -> None:
     if entry < lane[col.SIZE]:
-        prefetch(lane[col.MASSES] + 8 * (_row_bounds(lane, entry)[1] - 1))
+        prefetch(lane[col.MASSES] + 8 * (row_bounds(lane, entry)[1] - 1))
 
 
 @routine
@@ -148,7 +141,7 @@ def _aim(lane: Any, entry: int, pointers: int, targets: int, parts: int) -> None
         for slot in range(start, stop):
             store64(parts, slot, -1)
         return
-    row_start, row_stop = _row_bounds(lane, entry)
+    row_start, row_stop = row_bounds(lane, entry)
     span = np.uint64(load64(lane[col.MASSES], row_stop - 1) // (row_stop - row_start) + 1)
     base = _mass_before(lane, row_start, low)
     total = _mass_before(lane, row_start, high) - base
@@ -168,7 +161,7 @@ def _settle(lane: Any, entry: int, pointers: int, targets: int, picks: int) -> N
     if start == stop:
         return
     window = low, high, first, last = find_window(lane, entry)
-    row_start, row_stop = _row_bounds(lane, entry)
+    row_start, row_stop = row_bounds(lane, entry)
     round_start = start
     for slot in range(start, stop):
         if lane[col.REPEAT] == col.FREELY or slot - round_start == high - low - (last - first):

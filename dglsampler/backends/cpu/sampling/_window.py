@@ -29,21 +29,28 @@ def read_lane(table: Any, number: int) -> Any:
 @routine
 def find_window(lane: Any, entry: int) -> tuple[int, int, int, int]:
     """Eligible positions (low, high), and the range of the excluded list that lies in them."""
-    row = load64(lane[col.ROWS], entry)
+    if lane[col.TIMELY]:
+        low, high = load64(lane[col.TIMELY], 2 * entry), load64(lane[col.TIMELY], 2 * entry + 1)
+    else:
+        low, high = row_bounds(lane, entry)
+    if lane[col.NUM_EXCLUDED]:
+        return low, high, _excluded_before(lane, low), _excluded_before(lane, high)
+    return low, high, 0, 0
+
+
+@routine
+def row_bounds(lane: Any, entry: int) -> tuple[int, int]:
+    row, indptr = load64(lane[col.ROWS], entry), lane[col.INDPTR]
     if row < 0 or row >= lane[col.NUM_ROWS]:
-        return 0, 0, 0, 0
-    low = load_index(lane[col.INDPTR], row, lane[col.WIDE])
-    high = load_index(lane[col.INDPTR], row + 1, lane[col.WIDE])
-    if lane[col.TIMES] and lane[col.LATEST]:
-        high = first_above(lane[col.TIMES], low, high, load64(lane[col.LATEST], entry))
-        if lane[col.EARLIEST]:
-            low = first_above(lane[col.TIMES], low, high, load64(lane[col.EARLIEST], entry) - 1)
-    first = last = 0
-    if lane[col.NUM_EXCLUDED] and low < high:
-        first = last = first_above(lane[col.EXCLUDED], 0, lane[col.NUM_EXCLUDED], low - 1)
-        if first < lane[col.NUM_EXCLUDED] and load64(lane[col.EXCLUDED], first) < high:
-            last = first_above(lane[col.EXCLUDED], first, lane[col.NUM_EXCLUDED], high - 1)
-    return low, high, first, last
+        return 0, 0
+    return load_index(indptr, row, lane[col.WIDE]), load_index(indptr, row + 1, lane[col.WIDE])
+
+
+@routine
+def _excluded_before(lane: Any, position: int) -> int:
+    span = position >> lane[col.DIRECTORY_SHIFT]
+    first, last = load32(lane[col.DIRECTORY], span), load32(lane[col.DIRECTORY], span + 1)
+    return first_above(lane[col.EXCLUDED], first, last, position - 1)
 
 
 @routine
