@@ -9,6 +9,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+from dglsampler.function._dynamo import constant_under_compile
 from dglsampler.function._lowering import Slot, declare
 from dglsampler.function._message import MessageFunction
 from dglsampler.function._torch_ops import OPS
@@ -56,6 +57,7 @@ def _replay(steps: Sequence[Step], operands: Sequence[Value]) -> list[Value]:
     return values
 
 
+@constant_under_compile
 def last_type(steps: tuple[Step, ...], slots: tuple[Slot, ...]) -> tuple[Any, ...]:
     """(row shape, dtype, None) of the last step, or (None, None, why some step is untraceable)."""
     return _last_type(steps, slots)
@@ -68,7 +70,3 @@ def _last_type(steps: tuple[Step, ...], slots: tuple[Slot, ...]) -> tuple[Any, .
     except (Untraceable, ValueError) as error:
         return None, None, str(error)
     return value.shape, value.dtype, None
-
-
-# What torch.compiler.assume_constant_result sets; calling it would import all of Dynamo.
-last_type._dynamo_marked_constant = True  # type: ignore[attr-defined]

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from dglsampler.function._dynamo import constant_under_compile
 from dglsampler.function._lowering import Operand, slots_of
 from dglsampler.function._tape import Step, Untraceable, last_type
 from dglsampler.function._torch_ops import ALIASES, ALL_EDGES, OPS
@@ -22,6 +23,15 @@ _VIEWS = (
     "contiguous",
     "to",
 )
+_OPTIONS = {
+    "dropout": ("p", "training", "inplace"),
+    "leaky_relu": ("negative_slope", "inplace"),
+    "hardtanh": ("min_val", "max_val", "inplace"),
+    **dict.fromkeys(["elu", "celu"], ("alpha", "inplace")),
+    **dict.fromkeys(
+        ["relu", "relu6", "selu", "silu", "mish", "hardsigmoid", "hardswish"], ("inplace",)
+    ),
+}
 _ARITHMETIC = ("add", "sub", "mul", "div", "lt", "le", "gt", "ge")
 _PLAIN_EMBEDDING = dict.fromkeys(["padding_idx", "max_norm", "norm_type"]) | dict.fromkeys(
     ["scale_grad_by_freq", "sparse"], False
@@ -57,6 +67,10 @@ class Tape:
         return shape, dtype
 
     def record(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        # torch names these itself before it calls us, except under torch.compile.
+        options = _OPTIONS.get(name, ())
+        if options:
+            args, kwargs = args[:1], {**dict(zip(options, args[1:])), **kwargs}
         in_place = bool(kwargs.pop("inplace", False)) or name.endswith("_")
         called, name = name, ALIASES.get(name.rstrip("_"), name.rstrip("_"))
         if name not in OPS:
@@ -179,6 +193,12 @@ def autocast_dtype(device: torch.device) -> torch.dtype | None:
     return None
 
 
+@constant_under_compile
+def _name_of(function: Any) -> str:
+    name = function.__name__
+    return name[2:-2] if name.startswith("__") else name
+
+
 def _first_traced(arguments: Any) -> Traced | None:
     for argument in arguments:
         found = _first_traced(argument) if isinstance(argument, tuple | list) else argument
@@ -213,12 +233,12 @@ class Traced:
         kwargs = dict(kwargs or {})
         traced = _first_traced((args, tuple(kwargs.values())))
         assert traced is not None
-        name = func.__name__
+        name = _name_of(func)
         if name in ("chunk", "split", "unbind"):
             return getattr(traced, name)(*args[1:], **kwargs)
         if name == "embedding" and {**kwargs, "norm_type": None} == _PLAIN_EMBEDDING:
             return traced._tape.record("getitem", (args[1], args[0]), {})
-        return traced._tape.record(name[2:-2] if name[:2] == "__" else name, args, kwargs)
+        return traced._tape.record(name, args, kwargs)
 
     def __getattr__(self, name: str) -> Any:
         if name[0] == "_":

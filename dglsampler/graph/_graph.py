@@ -94,6 +94,18 @@ class Graph(MessagePassing):
         converted._idtype = idtype
         return converted
 
+    def add_self_loop(self, etype: Etype | None = None) -> Graph:
+        """`dglsampler.add_self_loop`, as a method."""
+        from dglsampler.transforms import add_self_loop
+
+        return add_self_loop(self, etype=etype)
+
+    def remove_self_loop(self, etype: Etype | None = None) -> Graph:
+        """`dglsampler.remove_self_loop`, as a method."""
+        from dglsampler.transforms import remove_self_loop
+
+        return remove_self_loop(self, etype)
+
     def to_dgl(self) -> Any:
         """The equal DGL graph or block, sharing this one's field tensors."""
         from dglsampler.interop._convert import to_dgl

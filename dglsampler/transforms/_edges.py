@@ -107,7 +107,8 @@ def add_reverse_edges(
             again = eids[src != dst] if exclude_self else eids
             ends = torch.cat([src, dst[again]]), torch.cat([dst, src[again]])
             adjacency = Adjacency.from_coo(*ends, adjacency.num_src, adjacency.num_dst)
-            frame = frame.select(torch.cat([eids, again]))
+            originals = torch.cat([eids, again]).to(g.idtype)
+            frame = frame.subframe(originals) if copy_edata else Frame(len(originals))
         relations[key] = (adjacency, frame)
     return _with_relations(g, relations, copy_ndata)
 

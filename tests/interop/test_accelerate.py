@@ -202,7 +202,7 @@ DGL_LAYERS = {
     "RelGraphConv": (lambda: (4, 3, 3), lambda g, x, e: (_types(g),)),
     "HGTConv": (lambda: (4, 3, 2, 1, 3), lambda g, x, e: (torch.zeros(6).long(), _types(g))),
     "PNAConv": (lambda: (4, 4, ["mean", "max"], ["identity"], 2.0), None),
-    "DGNConv": (lambda: (4, 4, ["mean", "sum"], ["identity"], 2.0), None),
+    "DGNConv": (lambda: (4, 4, ["dir1-av"], ["identity"], 2.0), lambda g, x, e: (None, x.detach())),
     "TWIRLSConv": (lambda: (4, 3, 5, 2), None),
     "SumPooling": (lambda: (), None),
     "MaxPooling": (lambda: (), None),
@@ -237,7 +237,7 @@ def test_dgls_hetero_layers_run_on_our_blocks(dgl, routed):
     )
     logits = {"x": leaf(3, 1), "y": leaf(2, 1)}
     ours = routed(lambda: dgl.ops.edge_softmax(block, logits))
-    torch.testing.assert_close(ours, dgl.ops.edge_softmax(block.to_dgl(), logits))
+    torch.testing.assert_close(ours, ds.edge_softmax(block, logits))
 
 
 def _python(program, **environment):

@@ -14,8 +14,10 @@ DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
 @pytest.fixture(autouse=True)
-def _fresh_compiler():
+def _fresh_compiler(monkeypatch):
     torch._dynamo.reset()
+    # The comparison of gradients retains the graph, which buffer donation forbids.
+    monkeypatch.setattr(torch._functorch.config, "donated_buffer", False, raising=False)
 
 
 def batches(count=7):

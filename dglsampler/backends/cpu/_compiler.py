@@ -10,6 +10,7 @@ from collections.abc import Callable
 import llvmlite.binding as llvm
 
 from dglsampler.backends import _disk_cache
+from dglsampler.backends.cpu._threads import NativeFunction
 
 _lock = threading.Lock()
 # Engines own the memory that their code runs from.
@@ -28,7 +29,7 @@ def compile_function(source: str) -> Callable[[ctypes.Array[ctypes.c_int64]], No
         engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         engine.finalize_object()
         _engines.append(engine)
-        return ctypes.CFUNCTYPE(None, ctypes.c_void_p)(engine.get_function_address("kernel"))
+        return NativeFunction(engine.get_function_address("kernel"))
 
 
 def _compile(source: str) -> bytes:

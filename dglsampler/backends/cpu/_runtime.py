@@ -12,7 +12,7 @@ from dglsampler.backends._structure import Compressed, Topology
 from dglsampler.backends.cpu._compiler import compile_function
 from dglsampler.backends.cpu._emitter import Layout, emit
 from dglsampler.backends.cpu._memory import empty
-from dglsampler.backends.cpu._threads import run_parallel, thread_count
+from dglsampler.backends.cpu._threads import run_native, thread_count
 from dglsampler.ir._kernel import Kernel
 
 # Half of AVX-512's registers hold a float32 row of this size.
@@ -54,11 +54,7 @@ class CompiledKernel:
         for tensor in operands:
             fields += [tensor.data_ptr(), tensor.stride(0) * tensor.itemsize, tensor.shape[0] - 1]
         words = (ctypes.c_int64 * len(fields))(*fields)
-        if threads <= 1:
-            function(words)
-        else:
-            # The task holds the tensors, so they outlive the kernel even if this call is interrupted.
-            run_parallel(lambda _, alive=(rows, operands): function(words), threads)  # type: ignore[misc]
+        run_native(function, words, threads, alive=(rows, operands))
 
 
 def _layout(rows: Compressed | None) -> Layout:

@@ -1,17 +1,26 @@
-"""The thread pool that runs kernels which release the GIL.
+"""Threads for kernels that release the GIL.
 
-Numba's own `prange` uses OpenMP, which kills forked DataLoader workers.
+After a parallel torch operation its OpenMP threads spin for milliseconds, which would starve any
+others, so work from the main thread runs on that same team. OpenMP does not survive a fork, and
+torch may be built without it: there, and from other threads, a plain pool does the work.
 """
 
 from __future__ import annotations
 
+import ctypes
 import functools
+import multiprocessing
 import os
 import queue
 import threading
 from collections.abc import Callable
+from typing import Any
 
 import torch
+
+from dglsampler.backends._select import IMPORTED_IN_PROCESS
+
+NativeFunction = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 
 
 def thread_count() -> int:
@@ -26,9 +35,44 @@ def run_parallel(task: Callable[[int], object], count: int) -> None:
             task(index)
         return
     job = _Job(task, count)
-    _pool().offer(job, helpers)
-    job.work()
+    team = _torch_team()
+    if team is None:
+        _pool().offer(job, helpers)
+        job.work()
+    else:
+        team(NativeFunction(lambda _: job.work()), None, thread_count(), 0)
     job.finish()
+
+
+def run_native(function: Any, argument: Any, threads: int, alive: object) -> None:
+    """Call a `NativeFunction` that shares out its own work on about `threads` threads at once.
+
+    `alive` is held until the last call returns, even if this one is interrupted.
+    """
+    team = _torch_team() if threads > 1 else None
+    if team is None:
+        run_parallel(lambda _: (function(argument), alive), max(threads, 1))
+    else:
+        # Always the whole team: OpenMP would stop the threads that a smaller one leaves out.
+        team(function, argument, thread_count(), 0)
+
+
+def _torch_team() -> Any:
+    inherited = os.getpid() != IMPORTED_IN_PROCESS or multiprocessing.parent_process() is not None
+    return (
+        None
+        if inherited or threading.current_thread() is not threading.main_thread()
+        else _openmp()
+    )
+
+
+@functools.cache
+def _openmp() -> Any:
+    start = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
+    if start is not None:
+        start.argtypes = [NativeFunction, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint]
+        start.restype = None
+    return start
 
 
 class _Job:

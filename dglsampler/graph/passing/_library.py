@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from dglsampler.backends._structure import Compressed
+from dglsampler.function._dynamo import constant_under_compile
 from dglsampler.function._lowering import Recipe, Reduction, Slot, executable_for
 from dglsampler.graph._adjacency import Adjacency
 from dglsampler.ir._core import TABLE, row_count
@@ -38,6 +39,7 @@ def run_registered(
     return _message_passing(key, layout, arrays, sizes, tensors)[:count]
 
 
+@constant_under_compile
 def _register(
     recipe: Recipe, reduction: Reduction, slots: tuple[Slot, ...], wanted: tuple[bool, ...]
 ) -> tuple[str, int]:
@@ -50,10 +52,6 @@ def _register(
         _programs[key] = gradient.forward
         _programs[_digest(gradient.backward, ())] = gradient.backward
     return key, len(executable.program.outputs)
-
-
-# What torch.compiler.assume_constant_result sets; calling it would import all of Dynamo.
-_register._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
 def _digest(executable: Executable, wanted: tuple[bool, ...]) -> str:

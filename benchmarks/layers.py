@@ -1,0 +1,220 @@
+"""Whole layers and training steps on the CPU, forward and backward, beside DGL."""
+
+from __future__ import annotations
+
+import argparse
+import itertools
+import threading
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import psutil
+import torch
+import torch.nn.functional as F
+from common import compare, power_law_edges, print_table
+
+import dglsampler as ds
+import dglsampler.function as fn
+
+dgl = ds.import_dgl()
+Call = Callable[[], object]
+Rows = Iterator[tuple]
+
+
+def graph(size: str) -> ds.Graph:
+    src, dst, num_nodes = power_law_edges(size)
+    return ds.graph((src, dst), num_nodes=num_nodes)
+
+
+def row(work: str, theirs: Call, ours: Call, target: float, repeats: int = 3) -> tuple:
+    for mine, reference in zip(ours(), theirs(), strict=True):
+        assert (mine - reference).norm() <= 1e-3 * reference.norm(), f"{work}: results differ"
+    times = compare({"dgl": theirs, "ours": ours}, repeats, warmups=0)
+    return work, times["dgl"], times["ours"], times["dgl"] / times["ours"], target
+
+
+def both_passes(forward: Callable[[], torch.Tensor], leaves: list, cotangent: torch.Tensor) -> Call:
+    def call() -> tuple:
+        out = forward()
+        return out.detach(), *torch.autograd.grad(out, leaves, cotangent)
+
+    return call
+
+
+@ds.compile(fullgraph=True)
+def attend(edges):
+    score = F.leaky_relu(edges.src["el"] + edges.dst["er"], 0.2)
+    return {"m": edges.softmax(score) * edges.src["h"]}
+
+
+def gat(data: Path | None) -> Rows:
+    g = graph("medium")
+    for name, width in (("h", 32), ("el", 1), ("er", 1)):
+        g.ndata[name] = torch.randn(g.num_nodes(), 4, width, requires_grad=True)
+    theirs, leaves = g.to_dgl(), list(g.ndata.values())
+
+    def in_dgl() -> torch.Tensor:
+        theirs.apply_edges(dgl.function.u_add_v("el", "er", "a"))
+        theirs.edata["a"] = dgl.ops.edge_softmax(theirs, F.leaky_relu(theirs.edata["a"], 0.2))
+        return dgl.ops.u_mul_e_sum(theirs, theirs.ndata["h"], theirs.edata.pop("a"))
+
+    def traced() -> torch.Tensor:
+        g.update_all(attend, fn.sum("m", "out"))
+        return g.ndata.pop("out")
+
+    cotangent = torch.randn_like(leaves[0])
+    yield row("gat, traced", *(both_passes(f, leaves, cotangent) for f in (in_dgl, traced)), 5)
+
+
+def peak_megabytes(call: Call) -> float:
+    """How far resident memory rises, sampled every millisecond."""
+    process, done = psutil.Process(), threading.Event()
+    sizes = [process.memory_info().rss]
+
+    def watch() -> None:
+        while not done.wait(0.001):
+            sizes.append(process.memory_info().rss)
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    call()
+    done.set()
+    watcher.join()
+    return (max(sizes) - sizes[0]) / 1e6
+
+
+def _layer_call(
+    layer: torch.nn.Module, g: object, x: torch.Tensor, cotangent: torch.Tensor
+) -> Call:
+    leaves = [x, *(parameter for _, parameter in sorted(layer.named_parameters()))]
+    return both_passes(lambda: layer(g, x), leaves, cotangent)
+
+
+def _layer_inputs(g: ds.Graph) -> tuple[torch.Tensor, torch.Tensor]:
+    return torch.randn(g.num_nodes(), 128, requires_grad=True), torch.randn(g.num_nodes(), 4, 32)
+
+
+def gatv2(data: Path | None) -> Rows:
+    g = graph("medium")
+    theirs, ours = (nn.GATv2Conv(128, 32, 4, allow_zero_in_degree=True) for nn in (dgl.nn, ds.nn))
+    ours.load_state_dict(theirs.state_dict())
+    inputs = _layer_inputs(g)
+    calls = _layer_call(theirs, g.to_dgl(), *inputs), _layer_call(ours, g, *inputs)
+    yield row("gatv2", *calls, 6)
+    peaks = [peak_megabytes(call) for call in calls]
+    yield "gatv2, peak MB", *peaks, peaks[0] / peaks[1], 5
+
+
+def accelerate(data: Path | None) -> Rows:
+    g = graph("medium")
+    layer = dgl.nn.GATConv(128, 32, 4, allow_zero_in_degree=True)
+    stock = _layer_call(layer, g.to_dgl(), *_layer_inputs(g))
+
+    def accelerated() -> object:
+        with ds.accelerate():
+            return stock()
+
+    yield row("DGL's GATConv under accelerate()", stock, accelerated, 2)
+
+
+def relations(data: Path | None) -> Rows:
+    if data is None:
+        return
+    g = ds.load(data / "fb15k237.npz")
+    g.ndata["h"] = h = torch.randn(g.num_nodes(), 64, requires_grad=True)
+    cotangent = torch.randn_like(h)
+
+    def on(graph: object, fn: object) -> Call:
+        def forward() -> torch.Tensor:
+            jobs = {r: (fn.copy_u("h", "m"), fn.mean("m", "out")) for r in graph.etypes}
+            graph.multi_update_all(jobs, "sum")
+            return graph.ndata.pop("out")
+
+        return both_passes(forward, [h], cotangent)
+
+    yield row("relations", on(g.to_dgl(), dgl.function), on(g, fn), 15, repeats=5)
+
+
+def tiny(data: Path | None) -> Rows:
+    g = ds.graph(tuple(torch.randint(20, (2, 100))))
+    g.ndata["h"] = torch.randn(g.num_nodes(), 16)
+
+    def on(graph: object, fn: object) -> Call:
+        def call() -> list:
+            graph.update_all(fn.copy_u("h", "m"), fn.sum("m", "out"))
+            return [graph.ndata["out"]]
+
+        return call
+
+    yield row("a builtin on 100 edges", on(g.to_dgl(), dgl.function), on(g, fn), 1, repeats=2001)
+
+
+SIZES = (100, 256, 256, 47)
+
+
+def _training_step(nn: object, loader: object, first_input: Callable) -> Call:
+    torch.manual_seed(0)
+    layers = torch.nn.ModuleList(nn.SAGEConv(*pair, "mean") for pair in itertools.pairwise(SIZES))
+    optimizer, batches = torch.optim.Adam(layers.parameters()), iter(loader)
+
+    def step() -> None:
+        blocks = next(batches)[2]
+        h = layers[0](blocks[0], first_input(blocks[0]))
+        for layer, block in zip(layers[1:], blocks[1:]):
+            h = layer(block, h.relu())
+        optimizer.zero_grad()
+        F.cross_entropy(h, blocks[-1].dstdata["label"]).backward()
+        optimizer.step()
+
+    return step
+
+
+def _dense_layers_alone(blocks: list) -> Call:
+    """The step's linear layers, forward and backward, on inputs that are already there."""
+    work = [
+        (
+            torch.nn.Linear(*pair),
+            torch.randn(block.num_dst_nodes(), pair[0], requires_grad=depth > 0),
+        )
+        for depth, (pair, block) in enumerate(zip(itertools.pairwise(SIZES), blocks))
+    ]
+
+    def call() -> None:
+        for linear, x in work * 2:
+            out = linear(x)
+            torch.autograd.grad(out, [linear.weight, *[x] * x.requires_grad], out.detach())
+
+    return call
+
+
+def step(data: Path | None) -> Rows:
+    g = graph("large")
+    g.ndata["feat"] = torch.randn(g.num_nodes(), SIZES[0])
+    g.ndata["label"] = torch.randint(SIZES[-1], (g.num_nodes(),))
+    seeds, fanouts, batching = g.nodes(), [5, 10, 15], {"batch_size": 1024, "shuffle": True}
+    ours = ds.DataLoader(g, seeds, ds.NeighborSampler(fanouts), **batching)
+    calls = {"ours": _training_step(ds.nn, ours, lambda block: "feat")}
+    converted = g.to_dgl()
+    for fused in (True, False):
+        sampler = dgl.dataloading.NeighborSampler(fanouts, fused=fused)
+        loader = dgl.dataloading.DataLoader(converted, seeds, sampler, **batching)
+        calls[f"dgl {fused}"] = _training_step(dgl.nn, loader, lambda block: block.srcdata["feat"])
+    calls["dense"] = _dense_layers_alone(ds.NeighborSampler(fanouts).sample(g, seeds[:1024])[2])
+    times = compare(calls, repeats=7, warmups=2)
+    theirs = min(times["dgl True"], times["dgl False"])
+    yield "step", theirs, times["ours"], theirs / times["ours"], 2
+    yield "step, its dense layers alone (floor)", "", times["dense"], theirs / times["dense"], ""
+
+
+WORKLOADS = {each.__name__: each for each in (gat, gatv2, accelerate, relations, tiny, step)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"some of: {', '.join(WORKLOADS)}")
+    parser.add_argument("--data", type=Path, help="a folder that holds fb15k237.npz")
+    options = parser.parse_args()
+    torch.manual_seed(0)
+    results = [
+        each for name in options.names or WORKLOADS for each in WORKLOADS[name](options.data)
+    ]
+    print_table(("work", "DGL ms", "our ms", "ratio", "target"), results)
