@@ -9,7 +9,7 @@ import warnings
 import torch
 import torch.nn.functional as F
 from academic import academic_graph
-from hetero_sage import academic_spec, labelled_type, split_nodes, two_hop_spec
+from hetero_sage import academic_spec, labelled_type, num_classes, split_nodes, two_hop_spec
 from torch import nn
 
 import dglsampler as ds
@@ -87,7 +87,7 @@ def main(argv: list[str] | None = None) -> float:
         )
         for split, ids in split_nodes(g.nodes[target].data).items()
     }
-    model = SAGE(g, target, 64, int(g.nodes[target].data["label"].max()) + 1)
+    model = SAGE(g, target, 64, num_classes(g.nodes[target].data))
     optimizer = torch.optim.Adam(model.parameters(), lr=0.005, weight_decay=5e-4)
 
     def labels(blocks) -> torch.Tensor:

@@ -27,6 +27,7 @@ from hetero_sage import (
     argument_parser,
     count_correct,
     labels_of,
+    num_classes,
     split_nodes,
     two_hop_spec,
 )
@@ -117,7 +118,7 @@ def train(g: DistributedGraph, args) -> None:
     }
     _, _, blocks = sampler.sample(g, {target: torch.tensor([0])})
     counts = {ntype: g.num_nodes(ntype) for ntype in g.ntypes}
-    model = HeteroSAGE(blocks[0], counts, target, int(fields["label"].max()) + 1, args)
+    model = HeteroSAGE(blocks[0], counts, target, num_classes(fields), args)
     # The last layer also has weights for node types that are not classified.
     parallel = DistributedDataParallel(model.to(args.device), find_unused_parameters=True)
     optimizer = torch.optim.Adam(model.parameters(), args.lr, weight_decay=args.weight_decay)

@@ -136,7 +136,14 @@ def split_nodes(fields) -> dict[str, torch.Tensor]:
     else:
         lot = torch.randperm(len(known), generator=torch.Generator().manual_seed(0)) % 5
         masks = {"train": lot < 3, "val": lot == 3, "test": lot == 4}
-    return {split: (mask & known).nonzero()[:, 0] for split, mask in masks.items()}
+    splits = {split: (mask & known).nonzero()[:, 0] for split, mask in masks.items()}
+    if empty := [split for split, ids in splits.items() if not len(ids)]:
+        raise SystemExit(f"Expected labelled nodes in every split, found none in {empty}.")
+    return splits
+
+
+def num_classes(fields) -> int:
+    return int(fields["label"].nan_to_num(-1).max()) + 1
 
 
 def labels_of(blocks: list[ds.Block], target: str) -> torch.Tensor:
@@ -176,7 +183,7 @@ def train(g: ds.Graph, target: str, spec: ds.SamplingSpec, seed: int, args) -> t
     }
     _, _, blocks = sampler.sample(g, {target: torch.tensor([0])})
     counts = {ntype: g.num_nodes(ntype) for ntype in g.ntypes}
-    classes = int(g.nodes[target].data["label"].max()) + 1
+    classes = num_classes(g.nodes[target].data)
     model = HeteroSAGE(blocks[0], counts, target, classes, args).to(args.device)
     optimizer = torch.optim.Adam(model.parameters(), args.lr, weight_decay=args.weight_decay)
 

@@ -10,7 +10,11 @@ import dglsampler as ds
 @pytest.fixture
 def example(monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parents[2] / "examples")
-    return importlib.import_module
+    # On a busy machine, torch's threads wait for each other far longer than these models compute.
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield importlib.import_module
+    torch.set_num_threads(threads)
 
 
 def test_generated_labels_are_learnt_through_neighbours_alone(example):
