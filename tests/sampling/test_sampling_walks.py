@@ -253,3 +253,31 @@ def test_ids_changed_afterwards_never_reach_a_kernel(device):
     tree.next_steps[0][1].nodes.fill_(10**9)
     with pytest.raises(IndexError, match="got 1000000000"):
         tree.to_blocks()
+
+
+TFGNN_SCHEMAS = {
+    "mag_sampling_spec": [
+        ("paper", "cites", "paper"),
+        ("paper", "written", "author"),
+        ("author", "writes", "paper"),
+        ("author", "affiliated_with", "institution"),
+        ("paper", "has_topic", "field_of_study"),
+    ],
+    "creditcard_sampling_spec": [("customer", "owns_card", "creditcard")],
+    "node_vs_edge_spec": [("node_set_one", "one_to_two", "node_set_two")],
+}
+
+
+@pytest.mark.parametrize("name", TFGNN_SCHEMAS)
+def test_tfgnn_spec_files_run_unchanged(device, shared, name):
+    spec = ds.SamplingSpec.from_text((shared / "samples/specs" / f"{name}.pbtxt").read_text())
+    ends = (torch.arange(24) % 6, torch.arange(24) % 5)
+    g = ds.heterograph(dict.fromkeys(TFGNN_SCHEMAS[name], ends)).to(device)
+    for etype in g.canonical_etypes:
+        g.edges[etype].data["#weight"] = torch.arange(1.0, 25.0, device=device)
+    _, outputs, blocks = ds.WalkTreeSampler(spec).sample(g, [2, 0])
+    assert (outputs.tolist(), len(blocks)) == ([2, 0], spec.depth)
+    for etype in g.canonical_etypes:
+        edges = edges_of(blocks[0], etype[::-1])
+        assert edges
+        assert all((expanded, reached) == (eid % 6, eid % 5) for reached, expanded, eid in edges)
