@@ -15,6 +15,7 @@ from common import compare, power_law_edges, print_table
 
 import dglsampler as ds
 import dglsampler.function as fn
+from dglsampler.backends.cpu._memory import release_kept
 
 dgl = ds.import_dgl()
 Call = Callable[[], object]
@@ -67,7 +68,8 @@ def gat(data: Path | None) -> Rows:
 
 
 def peak_megabytes(call: Call) -> float:
-    """How far resident memory rises, sampled every millisecond."""
+    """How far resident memory rises, sampled every millisecond, with no buffers kept from before."""
+    release_kept()
     process, done = psutil.Process(), threading.Event()
     sizes = [process.memory_info().rss]
 

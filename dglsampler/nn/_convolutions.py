@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 import dglsampler.function as fn
 from dglsampler.function._compile import compile
+from dglsampler.nn._dense import add_linears
 from dglsampler.nn._inputs import Activation, Features, Inputs, NeedsInEdges, as_pair, check_choice
 
 _RELU_GAIN = nn.init.calculate_gain("relu")
@@ -146,7 +147,7 @@ class SAGEConv(nn.Module):
             graph.srcdata["h"] = self.fc_neigh(inputs.src)
             out = self.fc_self(own) + inputs.reduce(message, fn.mean)
         else:
-            out = self.fc_self(own) + self.fc_neigh(self._neighbours(inputs, message))
+            out = add_linears(self.fc_self, own, self.fc_neigh, self._neighbours(inputs, message))
         out = out if self.activation is None else self.activation(out)
         return out if self.norm is None else self.norm(out)
 

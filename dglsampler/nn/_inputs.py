@@ -6,20 +6,16 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 import dglsampler.function as fn
 from dglsampler.graph._graph import Graph
 from dglsampler.interop._convert import as_graph
+from dglsampler.nn._dense import first_rows, is_plain, project_rows, take_rows
 
 Features = Tensor | str | tuple[Tensor | str, Tensor | str]
 """A tensor or a field's name, for the sources; or a pair of those, for both sides."""
 Activation = Callable[[Tensor], Tensor] | None
-
-# A gathered slab of this size stays in cache until it has been multiplied.
-_SLAB_ELEMENTS = {"cpu": 1 << 19}
-_DEVICE_SLAB_ELEMENTS = 1 << 24
 
 
 class Inputs:
@@ -53,21 +49,20 @@ class Inputs:
     def dst(self) -> Tensor:
         if self._dst is None:
             if self._ids is not None:
-                self._dst = self._table.index_select(0, self.prefix(self._ids))
+                self._dst = take_rows(self._table, self.prefix(self._ids))
             else:
                 self._dst = self.prefix(self._table)
         return self._dst
 
     def prefix(self, rows: Tensor) -> Tensor:
         """The destinations' share of rows for the sources."""
-        return rows[: self.graph.num_dst_nodes()] if self.graph.is_block else rows
+        return first_rows(rows, self.graph.num_dst_nodes()) if self.graph.is_block else rows
 
     def project(self, linear: nn.Linear) -> Tensor:
         """`linear` of the sources, with no copy of them if they are read in place."""
-        if self._ids is None or torch.compiler.is_compiling():
-            return linear(self._table if self._ids is None else self.src)
-        projected = _ProjectRows.apply(linear.weight, self._table, self._ids)
-        return projected if linear.bias is None else projected + linear.bias.to(projected.dtype)
+        if self._ids is not None and is_plain(linear):
+            return project_rows(linear, self._table, self._ids)
+        return linear(self._table if self._ids is None else self.src)
 
     def message(self, edge_weight: Tensor | None) -> fn.MessageFunction:
         """The message "m": the sources' field "h", times the edges' weights if there are any."""
@@ -79,35 +74,6 @@ class Inputs:
     def reduce(self, message: Any, reducer: Any) -> Tensor:
         self.graph.update_all(message, reducer("m", "out"))
         return self.graph.dstdata["out"]
-
-
-class _ProjectRows(torch.autograd.Function):
-    """`table[ids] @ weight.T`, a slab of rows at a time in both directions."""
-
-    @staticmethod
-    def forward(ctx: Any, weight: Tensor, table: Tensor, ids: Tensor) -> Tensor:
-        ctx.save_for_backward(weight, table, ids.clone())
-        slabs = ids.split(_slab_rows(table))
-        return torch.cat([F.linear(table.index_select(0, slab), weight) for slab in slabs])
-
-    @staticmethod
-    def backward(ctx: Any, g: Tensor) -> tuple[Any, Any, None]:
-        weight, table, ids = ctx.saved_tensors
-        rows = _slab_rows(table)
-        products = (
-            part.flatten(0, -2).T.to(table.dtype) @ table.index_select(0, slab).flatten(0, -2)
-            for part, slab in zip(g.split(rows), ids.split(rows))
-        )
-        table_gradient = None
-        if ctx.needs_input_grad[1]:
-            by_row = (g.to(weight.dtype) @ weight).to(table.dtype)
-            table_gradient = torch.zeros_like(table).index_put_((ids,), by_row, accumulate=True)
-        return sum(products), table_gradient, None
-
-
-def _slab_rows(table: Tensor) -> int:
-    elements = _SLAB_ELEMENTS.get(table.device.type, _DEVICE_SLAB_ELEMENTS)
-    return max(elements // max(table.shape[1:].numel(), 1), 256)
 
 
 def as_pair(size: int | tuple[int, int]) -> tuple[int, int]:

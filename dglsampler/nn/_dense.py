@@ -1,0 +1,95 @@
+"""Dense steps around a layer's kernels, arranged to touch as little fresh memory as they can."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from dglsampler.backends.cpu._memory import empty
+from dglsampler.function._tracer import autocast_dtype
+
+# A gathered slab of this size stays in cache until it has been multiplied.
+_SLAB_ELEMENTS = {"cpu": 1 << 19}
+_DEVICE_SLAB_ELEMENTS = 1 << 24
+
+
+def is_plain(linear: nn.Module) -> bool:
+    """Whether using its weight directly is the same as calling it."""
+    if torch.compiler.is_compiling() or type(linear) is not nn.Linear:
+        return False
+    return not (linear._forward_hooks or linear._forward_pre_hooks or linear._backward_hooks)
+
+
+def add_linears(first: nn.Linear, x: Tensor, second: nn.Linear, y: Tensor) -> Tensor:
+    """`first(x) + second(y)`, where `second` has no bias, in one buffer instead of three."""
+    simple = is_plain(first) and is_plain(second) and autocast_dtype(x.device) is None
+    if not simple or x.dim() != 2 or y.dim() != 2:
+        return first(x) + second(y)
+    if x.device.type != "cpu" or first.bias is None:
+        return first(x).addmm_(y, second.weight.T)
+    out = empty((len(x), first.out_features), x.dtype).copy_(first.bias)
+    return out.addmm_(x, first.weight.T).addmm_(y, second.weight.T)
+
+
+def first_rows(x: Tensor, count: int) -> Tensor:
+    if torch.compiler.is_compiling() or x.device.type != "cpu" or not x.requires_grad:
+        return x[:count]
+    return _FirstRows.apply(x, count)
+
+
+class _FirstRows(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, count: int) -> Tensor:
+        ctx.shape = x.shape
+        return x[:count]
+
+    @staticmethod
+    def backward(ctx: Any, g: Tensor) -> tuple[Tensor, None]:
+        whole = empty(ctx.shape, g.dtype)
+        whole[len(g) :] = 0
+        whole[: len(g)] = g
+        return whole, None
+
+
+def take_rows(table: Tensor, ids: Tensor) -> Tensor:
+    if torch.compiler.is_compiling() or table.device.type != "cpu" or table.requires_grad:
+        return table.index_select(0, ids)
+    return torch.index_select(table, 0, ids, out=empty((len(ids), *table.shape[1:]), table.dtype))
+
+
+def project_rows(linear: nn.Linear, table: Tensor, ids: Tensor) -> Tensor:
+    """`linear(table[ids])`, with no gathered copy."""
+    projected = _ProjectRows.apply(linear.weight, table, ids)
+    return projected if linear.bias is None else projected + linear.bias.to(projected.dtype)
+
+
+class _ProjectRows(torch.autograd.Function):
+    """`table[ids] @ weight.T`, a slab of rows at a time in both directions."""
+
+    @staticmethod
+    def forward(ctx: Any, weight: Tensor, table: Tensor, ids: Tensor) -> Tensor:
+        ctx.save_for_backward(weight, table, ids.clone())
+        slabs = ids.split(_slab_rows(table))
+        return torch.cat([F.linear(table.index_select(0, slab), weight) for slab in slabs])
+
+    @staticmethod
+    def backward(ctx: Any, g: Tensor) -> tuple[Any, Any, None]:
+        weight, table, ids = ctx.saved_tensors
+        rows = _slab_rows(table)
+        products = (
+            part.flatten(0, -2).T.to(table.dtype) @ table.index_select(0, slab).flatten(0, -2)
+            for part, slab in zip(g.split(rows), ids.split(rows))
+        )
+        table_gradient = None
+        if ctx.needs_input_grad[1]:
+            by_row = (g.to(weight.dtype) @ weight).to(table.dtype)
+            table_gradient = torch.zeros_like(table).index_put_((ids,), by_row, accumulate=True)
+        return sum(products), table_gradient, None
+
+
+def _slab_rows(table: Tensor) -> int:
+    elements = _SLAB_ELEMENTS.get(table.device.type, _DEVICE_SLAB_ELEMENTS)
+    return max(elements // max(table.shape[1:].numel(), 1), 256)
