@@ -1,4 +1,4 @@
-"""Single builtins on the CPU, beside DGL and PyG, and beside the time that their bytes must take."""
+"""Single builtins on the CPU, beside DGL, PyG and the time that their bytes must take."""
 
 from __future__ import annotations
 
@@ -94,9 +94,7 @@ if __name__ == "__main__":
     options = parser.parse_args()
     torch.manual_seed(0)
     bandwidth = copy_bytes_per_ms()
-    print(
-        f"DGL's time over ours by width; ms at width 128. Copies run at {bandwidth / 1e6:.0f} GB/s.\n"
-    )
+    print(f"DGL's time over ours by width; ms at width 128. Copies: {bandwidth / 1e6:.0f} GB/s.\n")
     header = ["graph", "work", *map(str, WIDTHS), "mean", "target", "ours", "DGL", "PyG", "floor"]
     print_table(
         header,

@@ -68,7 +68,7 @@ def gat(data: Path | None) -> Rows:
 
 
 def peak_megabytes(call: Call) -> float:
-    """How far resident memory rises, sampled every millisecond, with no buffers kept from before."""
+    """How far resident memory rises, sampled every millisecond, from no kept buffers."""
     release_kept()
     process, done = psutil.Process(), threading.Event()
     sizes = [process.memory_info().rss]

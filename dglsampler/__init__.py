@@ -2,26 +2,133 @@
 
 __version__ = "0.1.0"
 
-import contextlib as _contextlib
-
-from dglsampler import function
+from dglsampler import distributed, function, io, nn
 from dglsampler._passing import edge_softmax, explain
 from dglsampler.backends import use_backend
 from dglsampler.function._compile import compile
-from dglsampler.graph import *
-from dglsampler.interop import *
+from dglsampler.graph import (
+    ALL,
+    EID,
+    ETYPE,
+    NID,
+    NTYPE,
+    Block,
+    Graph,
+    bipartite_from_scipy,
+    create_block,
+    from_scipy,
+    graph,
+    heterograph,
+)
+from dglsampler.interop import accelerate, from_dgl, import_dgl
+from dglsampler.io import load, save
+from dglsampler.loading import (
+    DataLoader,
+    GraphSampler,
+    UniformNegativeSampler,
+    as_edge_prediction_sampler,
+    make_sampled_subgraphs_dataset,
+)
+from dglsampler.sampling import (
+    EdgeSampling,
+    NeighborSampler,
+    TypedWalkTree,
+    WalkTreeSampler,
+    node_subgraph,
+)
+from dglsampler.sampling.spec import (
+    SamplingSpec,
+    SamplingSpecBuilder,
+    SamplingStrategy,
+    make_sampling_spec_tree,
+    process_sampling_spec_topologically,
+)
+from dglsampler.transforms import (
+    add_reverse_edges,
+    add_self_loop,
+    batch,
+    broadcast_edges,
+    broadcast_nodes,
+    edge_type_subgraph,
+    max_edges,
+    max_nodes,
+    mean_edges,
+    mean_nodes,
+    readout_edges,
+    readout_nodes,
+    remove_edges,
+    remove_self_loop,
+    reverse,
+    softmax_edges,
+    softmax_nodes,
+    sum_edges,
+    sum_nodes,
+    to_bidirected,
+    to_homogeneous,
+    unbatch,
+)
 
-with _contextlib.suppress(ImportError):
-    from dglsampler.sampling.spec import *
-with _contextlib.suppress(ImportError):
-    from dglsampler.sampling import *
-with _contextlib.suppress(ImportError):
-    from dglsampler.loading import *
-with _contextlib.suppress(ImportError):
-    from dglsampler.io import load
-with _contextlib.suppress(ImportError):
-    from dglsampler.io import save
-with _contextlib.suppress(ImportError):
-    from dglsampler import distributed
-from dglsampler import nn
-from dglsampler.transforms import *
+__all__ = [
+    "ALL",
+    "EID",
+    "ETYPE",
+    "NID",
+    "NTYPE",
+    "Block",
+    "DataLoader",
+    "EdgeSampling",
+    "Graph",
+    "GraphSampler",
+    "NeighborSampler",
+    "SamplingSpec",
+    "SamplingSpecBuilder",
+    "SamplingStrategy",
+    "TypedWalkTree",
+    "UniformNegativeSampler",
+    "WalkTreeSampler",
+    "accelerate",
+    "add_reverse_edges",
+    "add_self_loop",
+    "as_edge_prediction_sampler",
+    "batch",
+    "bipartite_from_scipy",
+    "broadcast_edges",
+    "broadcast_nodes",
+    "compile",
+    "create_block",
+    "distributed",
+    "edge_softmax",
+    "edge_type_subgraph",
+    "explain",
+    "from_dgl",
+    "from_scipy",
+    "function",
+    "graph",
+    "heterograph",
+    "import_dgl",
+    "io",
+    "load",
+    "make_sampled_subgraphs_dataset",
+    "make_sampling_spec_tree",
+    "max_edges",
+    "max_nodes",
+    "mean_edges",
+    "mean_nodes",
+    "nn",
+    "node_subgraph",
+    "process_sampling_spec_topologically",
+    "readout_edges",
+    "readout_nodes",
+    "remove_edges",
+    "remove_self_loop",
+    "reverse",
+    "save",
+    "softmax_edges",
+    "softmax_nodes",
+    "sum_edges",
+    "sum_nodes",
+    "to_bidirected",
+    "to_homogeneous",
+    "unbatch",
+    "use_backend",
+]

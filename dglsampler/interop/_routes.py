@@ -19,7 +19,7 @@ from dglsampler.function._message import (
     ReduceFunction,
     adopt,
 )
-from dglsampler.function._tracer import autocast_dtype
+from dglsampler.function.tracing._tracer import autocast_dtype
 from dglsampler.graph._adjacency import Adjacency
 from dglsampler.graph._frame import Frame
 from dglsampler.graph._ids import as_ids, is_all

@@ -93,7 +93,7 @@ class Executable:
     def _run_steps(self, backend: Backend, topology: Topology, tensors: Tensors) -> Tensors:
         if backend not in self._launchers:
             self._launchers[backend] = [
-                step.kernel and launcher_for(backend, step.kernel) for step in self.steps
+                launcher_for(backend, step.kernel) if step.kernel else None for step in self.steps
             ]
         memory = dict(zip(self.program.inputs, tensors))
         for step, launcher, expired in zip(self.steps, self._launchers[backend], self._expired):

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from dglsampler.backends.cpu._memory import empty
-from dglsampler.function._tracer import autocast_dtype
+from dglsampler.function.tracing._tracer import autocast_dtype
 
 # A gathered slab of this size stays in cache until it has been multiplied.
 _SLAB_ELEMENTS = {"cpu": 1 << 19}

@@ -35,11 +35,11 @@ def inference(
     whole = as_whole_graph(graph)
     if batch_edges < 1:
         raise ValueError(f"Expected batch_edges above 0, got {batch_edges}.")
-    given = whole.ndata[feat] if isinstance(feat, str) else feat
+    given: Any = whole.ndata[feat] if isinstance(feat, str) else feat
     by_type = isinstance(given, Mapping)
     if not by_type and len(whole.ntypes) > 1:
         raise TypeError(f"Expected a dict of features for the node types {whole.ntypes}.")
-    features = dict(given) if by_type else {whole.ntypes[0]: given}
+    features: dict[str, Any] = dict(given) if by_type else {whole.ntypes[0]: given}
     for ntype, tensor in features.items():
         check_column("feat", tensor, whole.num_nodes(ntype), whole.device, f"{ntype!r} nodes")
     for layer in layers:

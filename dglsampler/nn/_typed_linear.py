@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from dglsampler.function._tracer import autocast_dtype
+from dglsampler.function.tracing._tracer import autocast_dtype
 from dglsampler.graph._ids import check_range
 from dglsampler.nn._inputs import check_choice
 

@@ -60,7 +60,7 @@ def remove_self_loop(g: Any, etype: Etype | None = None) -> Graph:
 
 
 def remove_edges(g: Any, eids: Ids, etype: Etype | None = None, store_ids: bool = False) -> Graph:
-    """`g` without these edges. The rest keep their order; `store_ids` puts their old ids in "_ID"."""
+    """`g` without these edges. `store_ids` puts the old ids of the rest in "_ID"."""
     g = as_whole_graph(g)
     key = g.to_canonical_etype(etype)
     adjacency = g._adjacency(key)

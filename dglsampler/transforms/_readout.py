@@ -21,7 +21,7 @@ from dglsampler.interop._convert import as_whole_graph
 def readout_nodes(
     graph: Any, feat: str, weight: str | None = None, *, op: str = "sum", ntype: str | None = None
 ) -> Tensor:
-    """The "sum", "mean", "max" or "min" of a node field, times the field `weight`, in each graph."""
+    """The "sum", "mean", "max" or "min" of a node field, times `weight`, in each graph."""
     return _reduce(_nodes(graph, ntype), feat, weight, op)
 
 
@@ -107,7 +107,7 @@ def _edges(graph: Any, etype: Etype | None) -> Relation:
 
 
 def _membership(g: Graph, members: Frame, sizes: Tensor, name: Any) -> Relation:
-    """An edge from each member to its graph. The members' fields are both its source's and its own."""
+    """An edge from each member to its graph. It has the member's fields, as its source does."""
     key, count = ("membership", name, len(sizes)), members.num_rows
     if key not in g._cache or not torch.equal(g._cache[key][0], sizes):
         owners = torch.repeat_interleave(sizes)

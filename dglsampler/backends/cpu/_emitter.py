@@ -109,9 +109,8 @@ class _Emitter:
                 self._evaluate(value).chunks()
         for state, cells in zip(states, accumulators):
             self._write_cells(cells, self._fill(state.current, state.initial))
-        b.do(
-            f"br i1 {b.let(f'icmp slt i64 {self.begin}, {self.end}')}, label %edge, label %finish_row"
-        )
+        any_edges = b.let(f"icmp slt i64 {self.begin}, {self.end}")
+        b.do(f"br i1 {any_edges}, label %edge, label %finish_row")
 
         b.label("edge")
         b.do(f"%position = phi i64 [{self.begin}, %start_row], [%next_position, %edge]")

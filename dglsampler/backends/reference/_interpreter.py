@@ -12,7 +12,7 @@ from dglsampler.ir._core import HALF_DTYPES, TABLE, Kind, Program, Value
 
 def interpret(
     program: Program, topology: Topology, tensors: Sequence[torch.Tensor]
-) -> list[torch.Tensor]:
+) -> Sequence[torch.Tensor]:
     memory = dict(zip(program.inputs, tensors))
     for value in program.body:
         memory[value] = _evaluate(value, topology, [memory[arg] for arg in value.args])

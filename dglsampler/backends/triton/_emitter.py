@@ -217,7 +217,8 @@ class _Emitter:
         return [self.tiling.items, *map(padded, shape)]
 
     def _full(self, number: float, like: Value) -> str:
-        return f"tl.full({self._tile(like.shape)}, {literal(number, like.dtype)}, {held_type(like.dtype)})"
+        value, dtype = literal(number, like.dtype), held_type(like.dtype)
+        return f"tl.full({self._tile(like.shape)}, {value}, {dtype})"
 
     def _place(self, pointer: str, row: str, stride: int, shape: Shape) -> str:
         rows = _down_rows(f"{row}.to(tl.int64) * {stride}", shape)

@@ -54,8 +54,8 @@ class CompiledKernel:
         device, per_program = topology.device, self.tiling.items
         last_rows = [operands[slot].shape[0] - 1 for slot in self._tables]
         if rows is None or not self.kernel.swept:
-            structure = rows[:1] if rows else ()
-            main(device, -(-num_rows // per_program), *operands, *structure, *last_rows, num_rows)
+            indptr = rows[:1] if rows else ()
+            main(device, -(-num_rows // per_program), *operands, *indptr, *last_rows, num_rows)
             return
         work = work_items(topology, rows, self.kernel.side.value)
         partials = [

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 
 from dglsampler.function._lowering import EdgeSoftmax, Operand
-from dglsampler.function._tape import Untraceable
-from dglsampler.function._tracer import Tape, Traced
+from dglsampler.function.tracing._tape import Untraceable
+from dglsampler.function.tracing._tracer import Tape, Traced
 from dglsampler.graph._frame import Frame
 from dglsampler.graph._schema import CanonicalEtype
 from dglsampler.graph._views import DataView

@@ -15,8 +15,8 @@ from dglsampler.function._message import (
     ReduceFunction,
     adopt,
 )
-from dglsampler.function._tape import TracedMessage, Untraceable
-from dglsampler.function._tracer import Tape, autocast_dtype
+from dglsampler.function.tracing._tape import TracedMessage, Untraceable
+from dglsampler.function.tracing._tracer import Tape, autocast_dtype
 from dglsampler.graph._frame import check_column
 from dglsampler.graph.passing._batches import EdgeBatch, TracedEdgeBatch
 from dglsampler.graph.passing._relation import Relation

@@ -62,10 +62,11 @@ def _digest(executable: Executable, wanted: tuple[bool, ...]) -> str:
 
 
 def _adjacency(layout: str, arrays: Sequence[torch.Tensor], sizes: Sequence[int]) -> Adjacency:
+    num_src, num_dst = sizes
     if layout == "coo":
-        return Adjacency(*sizes[:2], coo=(arrays[0], arrays[1]))  # type: ignore[misc]
+        return Adjacency(num_src, num_dst, coo=(arrays[0], arrays[1]))
     rows = Compressed(arrays[0], arrays[1], arrays[2] if len(arrays) > 2 else None)
-    return Adjacency(*sizes[:2], **{layout: rows})  # type: ignore[arg-type]
+    return Adjacency.from_compressed(num_src, num_dst, **{layout: rows})
 
 
 @torch.library.custom_op("dglsampler::message_passing", mutates_args=())

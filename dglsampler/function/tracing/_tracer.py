@@ -9,8 +9,9 @@ import torch
 
 from dglsampler.function._dynamo import constant_under_compile
 from dglsampler.function._lowering import Operand, slots_of
-from dglsampler.function._tape import Step, Untraceable, last_type
-from dglsampler.function._torch_ops import ALIASES, ALL_EDGES, OPS
+from dglsampler.function.tracing._axes import ALL_EDGES
+from dglsampler.function.tracing._operations import ALIASES, OPS
+from dglsampler.function.tracing._tape import Step, Untraceable, last_type
 
 _VIEWS = (
     "view",

@@ -12,7 +12,7 @@ from typing import Any
 from dglsampler.function._dynamo import constant_under_compile
 from dglsampler.function._lowering import Slot, declare
 from dglsampler.function._message import MessageFunction
-from dglsampler.function._torch_ops import OPS
+from dglsampler.function.tracing._operations import OPS
 from dglsampler.ir._core import GLOBAL, Value
 from dglsampler.ir._edges import gather
 

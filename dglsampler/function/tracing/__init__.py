@@ -1,0 +1,1 @@
+"""Turning a message function in ordinary torch code into IR."""

@@ -1,0 +1,181 @@
+"""torch's operations along feature axes, in IR: sums, norms, views and products."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from dglsampler.function.tracing._pointwise import POINTWISE, clamp
+from dglsampler.function.tracing._promotion import (
+    on_edges,
+    promoted,
+)
+from dglsampler.ir import _elementwise as ew
+from dglsampler.ir import _shapes as shapes
+from dglsampler.ir._core import EDGE, GLOBAL, Value, require
+from dglsampler.ir._elementwise import cast, where
+
+ALL_EDGES = "all edges"
+"""Stands in a shape for the number of edges, so that one tape serves every batch."""
+
+# Per-edge matrix products are unrolled, so larger ones are better left to torch.
+_MAX_UNROLLED_PRODUCT = 4096
+
+
+def _axis(dim: int, rank: int) -> int:
+    """A torch axis as a feature axis, among `rank` of those."""
+    require(isinstance(dim, int) and 0 < abs(dim) <= rank, "an axis other than the edges'", dim)
+    return dim - 1 if dim > 0 else dim + rank
+
+
+def _sum(input: Value, dim: Any, keepdim: bool = False, *, dtype: Any = None) -> Value:
+    axes = {_axis(each, len(input.shape)) for each in (dim if isinstance(dim, tuple) else [dim])}
+    require(bool(axes), "an axis", dim)
+    x = cast(input, dtype or (input.dtype if input.dtype.is_floating_point else torch.int64))
+    for axis in sorted(axes, reverse=True):
+        x = shapes.sum_axis(x, axis)
+    remaining = tuple(size for axis, size in enumerate(x.shape) if axis not in axes)
+    return x if keepdim else shapes.reshape(x, remaining)
+
+
+def _mean(input: Value, dim: Any, keepdim: bool = False) -> Value:
+    total = _sum(input, dim, keepdim)
+    return total / (input.size / total.size)
+
+
+def _norm(input: Value, p: Any = 2, dim: Any = None, keepdim: bool = False, **unset: None) -> Value:
+    require(p in (1, 2, "fro") and not any(unset.values()), "the 1-norm or 2-norm", p)
+    if p == 1:
+        return _sum(ew.ABS(input), dim, keepdim)
+    squares = _sum(input * input, dim, keepdim)
+    # As in torch, the gradient at 0 is 0.
+    zero = ew.EQ(squares, squares.like(0))
+    return where(zero, 0, ew.SQRT(where(zero, 1, squares)))
+
+
+def _normalize(
+    input: Value, p: float = 2, dim: int = 1, eps: float = 1e-12, out: None = None
+) -> Value:
+    return input / clamp(_norm(input, p, dim, keepdim=True, out=out), eps)
+
+
+def _cosine_similarity(x1: Value, x2: Value, dim: int = 1, eps: float = 1e-8) -> Value:
+    a, b = promoted(x1, x2)
+    require(a.shape == b.shape, "equal shapes", a.shape, b.shape)
+    return _sum(_normalize(a, 2, dim, eps) * _normalize(b, 2, dim, eps), dim)
+
+
+def _layer_norm(
+    input: Value, normalized_shape: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5
+) -> Value:
+    dims = tuple(range(-len(normalized_shape), 0))
+    centred = input - _mean(input, dims, keepdim=True)
+    x = centred / ew.SQRT(_mean(centred * centred, dims, keepdim=True) + eps)
+    x = x if weight is None else POINTWISE["mul"](x, weight)
+    return x if bias is None else POINTWISE["add"](x, bias)
+
+
+def _view(input: Value, rows: Any, *sizes: int) -> Value:
+    known = math.prod(size for size in sizes if size != -1)
+    require(rows == ALL_EDGES or (rows == -1 and known == input.size), "one row an edge", rows)
+    return shapes.reshape(input, tuple(input.size // known if n == -1 else n for n in sizes))
+
+
+def _expand(input: Value, rows: Any, *sizes: int) -> Value:
+    require(rows in (ALL_EDGES, -1) and len(sizes) == len(input.shape), "no new axes", sizes)
+    return shapes.broadcast(input, tuple(n if n != -1 else m for n, m in zip(sizes, input.shape)))
+
+
+def _unsqueeze(input: Value, dim: int) -> Value:
+    axis = _axis(dim, len(input.shape) + 1)
+    return shapes.reshape(input, (*input.shape[:axis], 1, *input.shape[axis:]))
+
+
+def _squeeze(input: Value, dim: int | None = None) -> Value:
+    axes = range(len(input.shape)) if dim is None else [_axis(dim, len(input.shape))]
+    kept = (size for axis, size in enumerate(input.shape) if size != 1 or axis not in axes)
+    return shapes.reshape(input, tuple(kept))
+
+
+def _flatten(input: Value, start_dim: int = 0, end_dim: int = -1) -> Value:
+    shape = input.shape
+    start, stop = _axis(start_dim, len(shape)), _axis(end_dim, len(shape)) + 1
+    return shapes.reshape(input, (*shape[:start], math.prod(shape[start:stop]), *shape[stop:]))
+
+
+def _index(input: Value, index: Any) -> Value:
+    items = list(index) if isinstance(index, tuple) else [index]
+    if Ellipsis in items:
+        at, named = items.index(Ellipsis), sum(item is not None for item in items) - 1
+        items[at : at + 1] = [slice(None)] * (len(input.shape) + 1 - named)
+    require(items[0] == slice(None), "all edges, as in x[:, ...]", items[0])
+    dim = 1
+    for item in items[1:]:
+        if item is None:
+            input = _unsqueeze(input, dim)
+        else:
+            require(type(item) in (int, slice), "numbers and slices", item)
+            picked = range(input.shape[dim - 1])[item]
+            span = picked if isinstance(picked, range) else range(picked, picked + 1)
+            require(span.step == 1 and len(span) > 0, "a plain, non-empty slice", item)
+            input = shapes.slice_axis(input, dim - 1, span.start, len(span))
+        if isinstance(item, int):
+            input = _squeeze(input, dim)
+        else:
+            dim += 1
+    return input
+
+
+def _cat(tensors: Sequence[Value], dim: int = 0) -> Value:
+    parts = promoted(*tensors)
+    return shapes.concat(parts, _axis(dim, len(parts[0].shape)))
+
+
+def _matmul(input: Value, other: Value, *, autocast: torch.dtype | None = None) -> Value:
+    require(
+        input.domain is EDGE and bool(input.shape), "rows of edge values on the left", input.shape
+    )
+    if autocast is not None and torch.float64 not in (input.dtype, other.dtype):
+        input, other = cast(input, autocast), cast(other, autocast)
+    if other.domain is EDGE:
+        require(len(input.shape) == len(other.shape) >= 2, "matrices", input.shape, other.shape)
+        require(input.shape[-1] == other.shape[-2], "sizes that match", input.shape, other.shape)
+        products = _unsqueeze(input, -1) * _unsqueeze(other, -3)
+        require(products.size <= _MAX_UNROLLED_PRODUCT, "small matrices", input.shape, other.shape)
+        return _sum(products, -2)
+    if len(other.shape) == 1:
+        return _squeeze(shapes.MATMUL(input, shapes.reshape(other, (other.size, 1))), -1)
+    return shapes.MATMUL(input, other)
+
+
+def _linear(input: Value, weight: Value, bias: Value | None = None, **autocast: Any) -> Value:
+    require(weight.domain is GLOBAL, "one weight for all edges", weight.shape)
+    product = _matmul(
+        input, shapes.TRANSPOSE(weight) if len(weight.shape) == 2 else weight, **autocast
+    )
+    return product if bias is None else product + on_edges(bias, len(product.shape), product.dtype)
+
+
+ALONG_AXES: dict[str, Callable[..., Value]] = {
+    "sum": _sum,
+    "mean": _mean,
+    "vecdot": lambda x, y, *, dim=-1: _sum(POINTWISE["mul"](x, y), dim),
+    "norm": _norm,
+    "vector_norm": lambda x, ord=2, dim=None, keepdim=False: _norm(x, ord, dim, keepdim),
+    "normalize": _normalize,
+    "cosine_similarity": _cosine_similarity,
+    "layer_norm": _layer_norm,
+    "view": _view,
+    "expand": _expand,
+    "unsqueeze": _unsqueeze,
+    "squeeze": _squeeze,
+    "flatten": _flatten,
+    "getitem": _index,
+    "cat": _cat,
+    "stack": lambda tensors, dim=0: _cat([_unsqueeze(x, dim) for x in promoted(*tensors)], dim),
+    "matmul": _matmul,
+    "linear": _linear,
+}
