@@ -12,10 +12,13 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import torch
+from torch.utils.dlpack import to_dlpack
 
 from dglsampler.graph._ids import NID
 from dglsampler.graph._schema import CanonicalEtype
 from dglsampler.interop._import import import_dgl
+
+_BY_COLUMN = True
 
 
 class Selection(NamedTuple):
@@ -40,22 +43,21 @@ def assemble_dgl(
     sides = [src] if dst is None else [src, dst]
     nodes = [side[ntype] for side in sides for ntype in ntypes]
     template, metagraph, formats = _template(tuple(ntypes), tuple(etypes), dst is not None)
-    positional = torch.empty(0, dtype=idtype, device=parent.device)
+    create_relation = dgl.heterograph_index._CAPI_DGLHeteroCreateUnitGraphFromCSR
+
+    def shared(array: torch.Tensor) -> Any:
+        return dgl.ndarray.from_dlpack(
+            to_dlpack(array if array.dtype is idtype else array.to(idtype))
+        )
+
+    positional = shared(torch.empty(0, dtype=idtype, device=parent.device))
     relations, edge_frames = [], []
     for etype in etypes:
         indptr, indices, rows = edges[etype]
-        relations.append(
-            dgl.heterograph_index.create_unitgraph_from_csr(
-                1 if dst is None and etype[0] == etype[2] else 2,
-                src[etype[0]].size,
-                sides[-1][etype[2]].size,
-                indptr.to(idtype),
-                indices.to(idtype),
-                positional,
-                formats,
-                transpose=True,
-            )
-        )
+        num_ntypes = 1 if dst is None and etype[0] == etype[2] else 2
+        shape = (num_ntypes, src[etype[0]].size, sides[-1][etype[2]].size)
+        columns = (shared(indptr), shared(indices), positional)
+        relations.append(create_relation(*shape, *columns, formats, _BY_COLUMN))
         edge_frames.append(_frame(parent._edge_frames[parent.get_etype_id(rows.parent_type)], rows))
     graph = copy.copy(template)
     sizes = dgl.utils.toindex([rows.size for rows in nodes], "int64")

@@ -86,7 +86,7 @@ def _assemble(
             indptr = batch.no_nodes.new_zeros(destinations[etype[2]].size + 1, dtype=torch.int32)
             found = indptr, indptr.new_empty(0), batch.no_nodes
         indptr, indices, eids = found
-        if eids is not None and idtype is not torch.int64:
+        if eids is not None and eids.dtype is not idtype:
             eids = eids.to(idtype)
         extras = {} if masks is None else {MASK: masks.get(etype, batch.no_nodes.bool())}
         edges[etype] = indptr, indices, Selection(hop.etype, indices.shape[0], eids, extras)

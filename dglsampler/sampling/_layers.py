@@ -52,6 +52,11 @@ class QueuedHop(NamedTuple):
             reached={ntype: nodes.clone() for ntype, nodes in self.reached.items()},
         )
 
+    def in_idtype(self, idtype: torch.dtype) -> QueuedHop:
+        """With every array as DGL wants it, converted whole and not relation by relation."""
+        local = [local.to(idtype) for local in self.local]
+        return self._replace(indptr=self.indptr.to(idtype), eids=self.eids.to(idtype), local=local)
+
 
 def queue_hops(
     batch: Batch, plans: Sequence[HopPlan], seeds: Nodes, expand: Expand

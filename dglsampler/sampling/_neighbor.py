@@ -114,7 +114,7 @@ class NeighborSampler(Sampler[_Plans]):
             return queue_hops(call, plans, call.seeds, call.draw)
 
         if induced is None:
-            call, layers = run_hops(request, plans, queue)
+            call, layers = run_hops(g, request, plans, queue)
             return self._blocks_result(g, call, seeds, relations, layers)
         call = Batch(request)
         reached = {ntype: [nodes] for hop in queue(call) for ntype, nodes in hop.reached.items()}

@@ -4,25 +4,37 @@ batch has recurred it is recorded as one CUDA graph and replayed."""
 from __future__ import annotations
 
 import threading
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
 from dglsampler.backends._select import select_backend
+from dglsampler.interop import is_dgl_graph
 from dglsampler.sampling._batch import Batch, Request
 from dglsampler.sampling._layers import Layer, QueuedHop, settle
 from dglsampler.sampling._plan import HopPlan
 from dglsampler.sampling._source import LocalSource
 
 Queue = Callable[[Batch], list[QueuedHop]]
+_Outcome = tuple[Batch, list[QueuedHop], list[int]]
 
 _RUNS_BEFORE_RECORDING = 2
 _KEPT_SHAPES = 4
 
 
-def run_hops(request: Request, plans: Sequence[HopPlan], queue: Queue) -> tuple[Batch, list[Layer]]:
-    """The layers that `queue`, which draws by `plans`, makes for the request."""
+def run_hops(
+    parent: Any, request: Request, plans: Sequence[HopPlan], queue: Queue
+) -> tuple[Batch, list[Layer]]:
+    """The layers that `queue`, which draws by `plans`, makes for a request on `parent`."""
+    batch, hops, numbers = _run_or_replay(request, plans, queue)
+    if is_dgl_graph(parent):
+        hops = [hop.in_idtype(parent.idtype) for hop in hops]
+    return batch, settle(hops, batch.seeds, numbers)
+
+
+def _run_or_replay(request: Request, plans: Sequence[HopPlan], queue: Queue) -> _Outcome:
     if not plans or not _can_replay(request):
         return _run(request, queue)
     prepared = [request.source.prepare(plan) for plan in plans]
@@ -47,9 +59,9 @@ def _can_replay(request: Request) -> bool:
     )
 
 
-def _run(request: Request, queue: Queue) -> tuple[Batch, list[Layer]]:
+def _run(request: Request, queue: Queue) -> _Outcome:
     batch = Batch(request)
-    return batch, settle(queue(batch), batch.seeds, batch.readback.fetch())
+    return batch, queue(batch), batch.readback.fetch()
 
 
 class _Recording:
@@ -59,31 +71,38 @@ class _Recording:
         self._lock = threading.Lock()
         self._runs_without_wait = 0
         self._lanes = 0
+        self._tried = False
         self._tape: Any = None
 
-    def run(self, request: Request, queue: Queue) -> tuple[Batch, list[Layer]]:
+    def run(self, request: Request, queue: Queue) -> _Outcome:
         from dglsampler.backends.triton.sampling._tape import Tape, usage
 
         # Recording would break random numbers or a synchronize() in a training loop beside it.
         on_main_thread = threading.current_thread() is threading.main_thread()
-        is_due = self._runs_without_wait >= _RUNS_BEFORE_RECORDING and on_main_thread
-        if self._tape is None and not is_due:
+        if self._runs_without_wait >= _RUNS_BEFORE_RECORDING and on_main_thread and not self._tried:
+            self._tried = True
+            try:
+                self._record(Tape(request.graph.device, self._lanes), request, queue)
+            except RuntimeError as error:
+                warnings.warn(
+                    f"Sampling could not be recorded as a CUDA graph ({error}). Samples are the "
+                    "same without one, but take longer to launch.",
+                    stacklevel=2,
+                )
+        if self._tape is None:
             waits, lanes = usage.waits, usage.lanes
             result = _run(request, queue)
             self._lanes = usage.lanes - lanes
             self._runs_without_wait += usage.waits == waits
             return result
         with self._lock:
-            if self._tape is None:
-                self._record(Tape(request.graph.device, self._lanes), request, queue)
             for ntype, ids in request.seeds.nodes.items():
                 self._inputs[ntype].copy_(ids, non_blocking=True)
             self._tape.replay(request.key)
             hops = [hop.clone() for hop in self._hops]
             batch = Batch(request._replace(seeds=request.seeds._replace(nodes={})))
             batch.seeds.update((ntype, ids.clone()) for ntype, ids in self._seeds.items())
-            numbers = self._readback.fetch()
-        return batch, settle(hops, batch.seeds, numbers)
+            return batch, hops, self._readback.fetch()
 
     def _record(self, tape: Any, request: Request, queue: Queue) -> None:
         with torch.inference_mode(False):

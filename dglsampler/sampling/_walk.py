@@ -142,7 +142,7 @@ class WalkTreeSampler(Sampler[_Plans]):
             def queue(call: Batch) -> list[QueuedHop]:
                 return SampledSubgraph(call, _walk(call, plans)).queue_hops(call.seeds, count)
 
-            call, layers = run_hops(request, self._hop_plans(plans), queue)
+            call, layers = run_hops(g, request, self._hop_plans(plans), queue)
         return self._blocks_result(g, call, request.seeds, plans.relations, layers)
 
     def sample_blocks(self, g: Any, seed_nodes: Any, exclude_eids: Any = None) -> Any:

@@ -10,7 +10,10 @@ from sampling_support import academic_graph, academic_spec, chain_spec, contents
 import dglsampler as ds
 from dglsampler.backends._select import select_backend
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+pytestmark = [
+    pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device"),
+    pytest.mark.filterwarnings("error:Sampling could not be recorded"),
+]
 
 
 @pytest.fixture(autouse=True)

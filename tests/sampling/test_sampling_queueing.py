@@ -138,3 +138,17 @@ def test_replayed_batches_equal_the_cpus_and_stay_intact(pretend, monkeypatch, w
             sampler.sample(g, {"paper": torch.tensor([0, 77, 1])})
     assert device.replays == 4
     assert [*map(contents, samples)] == expected
+
+
+def test_a_failed_recording_warns_once_and_samples_on(pretend, monkeypatch):
+    def refuse():
+        raise RuntimeError("out of memory")
+
+    g, sampler, seeds = random_graph(), ds.NeighborSampler([2]), torch.arange(3)
+    expected = contents(sampler.sample(g, seeds, batch=0))
+    monkeypatch.setattr(_replay, "_can_replay", lambda request: True)
+    monkeypatch.setattr(torch.cuda, "CUDAGraph", refuse)
+    with pretend(), pytest.warns(UserWarning, match="out of memory") as caught:
+        samples = [sampler.sample(g, seeds, batch=0) for _ in range(5)]
+    assert len(caught) == 1
+    assert [*map(contents, samples)] == [expected] * 5
