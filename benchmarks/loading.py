@@ -8,6 +8,7 @@ With a GPU the model runs there, so the table also shows pinned copies and the d
 from __future__ import annotations
 
 import functools
+from itertools import pairwise
 
 import torch
 from common import compare, power_law_edges, print_table
@@ -24,7 +25,7 @@ def main() -> None:
     g = ds.graph((src, dst), num_nodes=num_nodes).cpu()
     g.ndata["feat"] = torch.randn(num_nodes, WIDTHS[0])
     g.ndata["label"] = torch.randint(WIDTHS[-1], (num_nodes,))
-    layers = torch.nn.ModuleList(ds.nn.SAGEConv(*pair, "mean") for pair in zip(WIDTHS, WIDTHS[1:]))
+    layers = torch.nn.ModuleList(ds.nn.SAGEConv(*pair, "mean") for pair in pairwise(WIDTHS))
     optimizer = torch.optim.Adam(layers.to(device).parameters())
 
     def epoch(loader: ds.DataLoader) -> None:
