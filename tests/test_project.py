@@ -1,0 +1,85 @@
+"""The docs' code, the examples of layers, and the package's own structure."""
+
+import ast
+import importlib.util
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import dglsampler as ds
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+LAYERS = [
+    {"ir", "backends"},
+    {"function"},
+    {"graph"},
+    {"interop"},
+    {"transforms", "sampling", "_passing"},
+    {"nn", "loading", "io"},
+    {"distributed"},
+    {"cli"},
+    {"__init__", "__main__"},
+]
+
+
+def code_of(page):
+    return "\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text(), re.S | re.M))
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if code_of(page)], ids=lambda page: page.name
+)
+def test_the_code_in_the_docs_runs(page, tmp_path):
+    if "import_dgl" in code_of(page) and importlib.util.find_spec("dgl") is None:
+        pytest.skip("DGL is not installed")
+    script = tmp_path / "page.py"
+    script.write_text(code_of(page))
+    result = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_every_public_name_is_documented():
+    text = "".join(page.read_text() for page in PAGES)
+    names = [name for module in (ds, ds.nn, ds.io, ds.distributed) for name in module.__all__]
+    assert [name for name in names if not re.search(rf"\b{name}\b", text)] == []
+
+
+def test_imports_run_one_way():
+    rank = {package: index for index, layer in enumerate(LAYERS) for package in layer}
+    for path in (ROOT / "dglsampler").rglob("*.py"):
+        own = path.relative_to(ROOT / "dglsampler").parts[0].removesuffix(".py")
+        for node in ast.parse(path.read_text()).body:
+            modules = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+            for module in [node.module] if isinstance(node, ast.ImportFrom) else modules:
+                top, *rest = module.split(".")
+                assert top != "dgl", path
+                if top == "dglsampler" and rest:
+                    assert rank[rest[0]] <= rank[own], f"{path} imports {module}"
+
+
+@pytest.mark.parametrize(
+    ("script", "files", "option", "least"),
+    [
+        ("gat_cora.py", ["cora"], "--epochs=40", 0.7),
+        ("hgt_imdb.py", ["imdb"], "--epochs=15", 0.45),
+        ("rgcn_links.py", ["fb15k237_valid"] * 3, "--steps=15", 0.02),
+    ],
+)
+def test_the_examples_of_layers_learn(shared, script, files, option, least):
+    data = [shared / "data" / f"{name}.npz" for name in files]
+    command = [sys.executable, ROOT / "examples" / script, option, "--data", *data]
+    assert float(subprocess.check_output(command, text=True).split()[-1]) >= least
