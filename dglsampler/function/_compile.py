@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import pkgutil
+import sys
 import types
 import warnings
 from collections.abc import Callable
@@ -35,6 +37,14 @@ class CompiledFunction:
             return getattr(self.function, name)
         raise AttributeError(name)
 
+    def __reduce__(self) -> Any:
+        """A decorated function is pickled by its name, which now leads here and not to it."""
+        name = getattr(self.function, "__qualname__", "")
+        module = sys.modules.get(getattr(self.function, "__module__", ""))
+        if getattr(module, name, None) is self:
+            return pkgutil.resolve_name, (f"{self.function.__module__}:{name}",)
+        return _restore, (self.function, self.fullgraph)
+
     def __repr__(self) -> str:
         return f"compile({getattr(self.function, '__qualname__', self.function)})"
 
@@ -51,6 +61,10 @@ class CompiledFunction:
                 "Pass fullgraph=True to make this an error.",
                 stacklevel=2,
             )
+
+
+def _restore(function: Udf, fullgraph: bool) -> CompiledFunction:
+    return compile(function, fullgraph=fullgraph)
 
 
 @overload

@@ -11,7 +11,17 @@ from typing import Any, NamedTuple
 import torch
 
 from dglsampler.function._message import MessageFunction
-from dglsampler.ir._core import DST, TABLE, Domain, Program, Type, Value, new_input, require
+from dglsampler.ir._core import (
+    DST,
+    TABLE,
+    Domain,
+    Program,
+    Type,
+    Value,
+    compute_dtype,
+    new_input,
+    require,
+)
 from dglsampler.ir._edges import (
     DEGREE,
     MAX,
@@ -94,9 +104,9 @@ def lower(recipe: Recipe, reduction: Reduction, slots: Sequence[Slot]) -> Progra
     message = messages[index]
     if weights is not None:
         require(message.dtype.is_floating_point, "floating-point messages for mean", message.dtype)
-        reduced = SUM(
-            message * cast(with_rank(weights, len(message.shape)), message.dtype), attr=DST
-        )
+        wide = cast(message, compute_dtype(message.dtype))
+        weighted = wide * cast(with_rank(weights, len(wide.shape)), wide.dtype)
+        reduced = cast(SUM(weighted, attr=DST), message.dtype)
     elif reducer == "mean":
         reduced = mean(message)
     elif reducer in DGL_REDUCERS.values():

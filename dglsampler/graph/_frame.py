@@ -33,6 +33,10 @@ class LazyColumn:
             return self.fetched
         table, rows = self.source()
         gathered = table.index_select(0, rows.to(table.device)).to(self.device)
+        if not torch.compiler.is_compiling() and gathered.is_inference():
+            # It is kept, and the block may be trained on later.
+            with torch.inference_mode(False):
+                gathered = gathered.clone()
         # Keeping rows that were read without gradients would cut later reads off from the table.
         if gathered.requires_grad or not table.requires_grad:
             self.fetched = gathered

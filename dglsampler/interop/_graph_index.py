@@ -29,7 +29,9 @@ class DglAdjacency(Adjacency):
 
     def coo(self) -> Coo:
         if self._coo is None:
-            self._coo = self._index.edges(0, "eid")[:2]
+            # In whatever order: a graph restricted to CSR or CSC offers no other.
+            src, dst, eids = self._index.edges(0)
+            self._coo = src.index_put((eids,), src), dst.index_put((eids,), dst)
         return super().coo()
 
     def csc(self) -> Compressed:

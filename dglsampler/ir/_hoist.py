@@ -17,6 +17,7 @@ from dglsampler.ir._shapes import (
     BROADCAST,
     CONCAT,
     MATMUL,
+    PEAK_AXIS,
     RESHAPE,
     SLICE,
     SUM_AXIS,
@@ -30,7 +31,7 @@ from dglsampler.ir._shapes import (
     with_rank,
 )
 
-_ROW_WISE = (UNIT_AXES, RESHAPE, BROADCAST, SUM_AXIS, SLICE, CONCAT, MATMUL)
+_ROW_WISE = (UNIT_AXES, RESHAPE, BROADCAST, SUM_AXIS, PEAK_AXIS, SLICE, CONCAT, MATMUL)
 
 
 def hoist_to_nodes(program: Program) -> Program:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from dglsampler.ir._core import EDGE, GLOBAL, Domain, Kind, Program, Value, new_input, topological
 from dglsampler.ir._edges import DEGREE, UNIFORM
 from dglsampler.ir._printer import format_program
-from dglsampler.ir._shapes import BROADCAST, SUM_AXIS, UNIT_AXES
+from dglsampler.ir._shapes import BROADCAST, PEAK_AXIS, SUM_AXIS, UNIT_AXES
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +56,7 @@ class Kernel:
         widths = {_leading(value) for value in values} - {1}
         mixing = any(
             value.op is UNIFORM
-            or (value.op is SUM_AXIS and value.attr == 0)
+            or (value.op in (SUM_AXIS, PEAK_AXIS) and value.attr == 0)
             or (value.op is UNIT_AXES and _leading(value) != _leading(value.args[0]))
             for value in values
         )

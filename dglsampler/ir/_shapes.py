@@ -99,6 +99,15 @@ def sum_axis(x: Value, axis: int) -> Value:
     return x if x.shape[axis] == 1 else SUM_AXIS(x, attr=axis)
 
 
+# The largest along an axis, as a shift or a target: no gradient, and no promise about NaN.
+PEAK_AXIS = define(
+    "peak_axis",
+    Kind.LOCAL,
+    _sum_axis_type,
+    reference=lambda topology, value, x: x.amax(value.attr + 1, keepdim=True),
+)
+
+
 def sum_to(x: Value, shape: Shape) -> Value:
     """The transpose of broadcasting from `shape`."""
     for axis in reversed(range(len(shape))):

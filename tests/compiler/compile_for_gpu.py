@@ -51,7 +51,11 @@ def families(g):
     table = torch.ones(3, 1, 24, dtype=torch.bfloat16, requires_grad=True)
 
     def attention(edges):
-        score = (F.leaky_relu(edges.src["h"] + edges.dst["h"]) * weight).sum(-1, keepdim=True)
+        score = (
+            (F.leaky_relu(edges.src["h"] + edges.dst["h"]) * weight)
+            .softmax(-1)
+            .sum(-1, keepdim=True)
+        )
         return {"m": F.dropout(edges.softmax(score)) * edges.src["h"]}
 
     def arithmetic(edges):

@@ -1,3 +1,5 @@
+import copy
+import pickle
 import random
 import warnings
 
@@ -60,6 +62,10 @@ UNARY = [
     lambda x: torch.cat([x, x.exp()[:, :, :3]], -1).sigmoid()[:, :, 2:6],
     lambda x: torch.stack(x.chunk(2, -1), 1).sum(1) + x.unbind(1)[0][:, None, :2],
     lambda x: torch.bmm(x, x.view(-1, 4, 2)),
+    lambda x: F.softmax(x[..., :3], dim=-1) * x.amax(2, keepdim=True) + x.amin(1)[:, None, 1:],
+    lambda x: x.flatten(1).unflatten(1, (2, -1)).view_as(x) * x[:, :1].expand_as(x),
+    lambda x: x[:, :1].repeat(1, 3, 2) + x.sum(2, keepdim=True).transpose(1, 2).repeat((1, 1, 4)),
+    lambda x: torch.no_grad()(torch.exp)(x) * x * torch.linalg.norm(x, 1, -1, True),
     lambda x: x.detach() * x + x.double().float(),
     lambda x: x.sum(1, keepdim=True).expand(-1, 5, -1) * (x * 3).long().sum(1, keepdim=True),
 ]
@@ -196,7 +202,10 @@ def test_a_table_indexed_by_a_field(device):
 
     def function(edges):
         types = edges.data["type"]
-        return {"m": edges.src["u"] * table[types] + embedding(types).unsqueeze(1)}
+        return {
+            "m": edges.src["u"] * table[types]
+            + embedding(types.long()).unsqueeze(1) * table.index_select(0, types)
+        }
 
     check(g, function, [*leaves, table, embedding.weight], "sum")
 
@@ -289,6 +298,7 @@ def mutates_a_view(edges):
         (lambda e: {"m": e.src["u"] - e.src["u"].mean(0)}, "mean"),
         (lambda e: {"m": e.src["u"] * e.data["e"].max()}, "max"),
         (lambda e: {"m": e.src["u"] if (e.data["e"] > 0).sum() else None}, "branch"),
+        (lambda e: {"m": torch.linalg.norm(e.src["u"], 1, (1, 2))}, "linalg_norm"),
         (mutates_a_view, "relu_"),
     ],
 )
@@ -302,6 +312,37 @@ def test_what_cannot_be_traced_runs_eagerly_with_one_warning(function, named):
     assert_same(g.edata["m"], function(oracle.Edges(g))["m"], leaves)
     with pytest.raises(NotImplementedError, match=named):
         g.apply_edges(ds.compile(function, fullgraph=True))
+
+
+@ds.compile
+def doubled(edges):
+    return {"m": edges.src["u"] * 2}
+
+
+class Holder(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.scale = torch.nn.Parameter(torch.tensor(2.0))
+        self.functions = [doubled, self.decorated, ds.compile(self.plain)]
+
+    def plain(self, edges):
+        self.kept = edges.src["u"]
+        return {"m": self.kept * self.scale}
+
+    @ds.compile
+    def decorated(self, edges):
+        return {"m": edges.src["u"] * self.scale}
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_a_copy_of_a_model_uses_its_own_parameters(duplicate):
+    (g, _), twin = make(), duplicate(Holder())
+    twin.scale.data.fill_(3)
+    for function, scale in zip(twin.functions, (2, 3, 3)):
+        g.apply_edges(function)
+        assert_same(g.edata["m"], g.srcdata["u"][g.edges()[0]] * scale)
+    with pytest.raises(RuntimeError, match="kept from inside"):
+        twin.kept.mean()
 
 
 def test_a_functions_own_errors_are_raised_as_they_are():

@@ -102,6 +102,13 @@ def test_edge_softmax(dgl, routed, norm_by, eids, formats):
     assert_same(ours, dgl.ops.edge_softmax(g, logits, **options), [logits])
 
 
+@pytest.mark.parametrize("only", ["coo", "csr", "csc"])
+def test_graphs_restricted_to_one_format(dgl, routed, only):
+    g, x, w = make(dgl), leaf(6, 3), leaf(20, 1)
+    ours = routed(lambda: dgl.ops.u_mul_e_min(g.formats(only), x, w))
+    assert_same(ours, dgl.ops.u_mul_e_min(g, x, w), [x, w])
+
+
 def test_reversed_sliced_and_empty_graphs(dgl, routed):
     typed = dgl.heterograph({("z", "r", "a"): ([0, 1, 4], [1, 1, 0]), ("a", "s", "z"): ([], [])})
     for g in (typed["r"], typed["s"], dgl.reverse(typed["r"]), make(dgl).reverse()):

@@ -55,6 +55,14 @@ def test_half_types_accumulate_in_float32(device, dtype):
     assert y.tolist() == [0, 1024]
 
 
+def test_a_half_mean_over_relations_keeps_its_precision():
+    many = ([0] * 50_000, [1] * 50_000)
+    g = ds.heterograph({("n", "a", "n"): many, ("n", "b", "n"): many})
+    g.ndata["x"] = torch.ones(2, dtype=torch.float16)
+    g.multi_update_all({r: (fn.copy_u("x", "m"), fn.mean("m", "y")) for r in "ab"}, "sum")
+    assert g.ndata["y"].tolist() == pytest.approx([0, 2], abs=2e-3)
+
+
 def test_parallel_edges_each_count(device):
     assert reduced(device, ([0] * 5, [1] * 5), [1.0, 1.0], fn.sum)[0].tolist() == [0, 5]
 

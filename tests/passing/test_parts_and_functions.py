@@ -76,6 +76,15 @@ def test_a_block_reads_and_trains_the_parents_table_in_place(device):
     assert_same(block.dstdata["out"], oracle.reduce(dst, 3, messages, "sum"), [table, w])
 
 
+def test_a_field_first_fetched_for_inference_can_be_trained_on():
+    g, _ = make()
+    g.ndata["h"], weight = g.ndata["h"].detach(), leaf(3)
+    _, _, (block,) = ds.NeighborSampler([2], seed=0).sample(g, torch.tensor([3, 1]))
+    with torch.inference_mode():
+        expected = block.srcdata["h"].sum(0)
+    assert_same(torch.autograd.grad((block.srcdata["h"] * weight).sum(), weight)[0], expected)
+
+
 def test_changed_ids_cannot_send_a_kernel_out_of_bounds():
     g, _ = make()
     _, _, (block,) = ds.NeighborSampler([2], seed=0).sample(g, torch.tensor([3, 1]))

@@ -256,6 +256,10 @@ class _Emitter:
 
         return Lanes(value.size, load)
 
+    def _fold_axis(self, value: Value, largest: bool) -> Lanes:
+        (x,) = value.args
+        return _lanes.fold_axis(self.b, self._evaluate(x), x.shape, value.attr, largest)
+
     def _scalar(self, instruction: str, element: str) -> Lanes:
         return Lanes(1, lambda span: self.b.from_scalar(self.b.let(instruction), element))
 
@@ -288,9 +292,8 @@ STRUCTURAL: dict[str, Callable[[_Emitter, Value], Lanes]] = {
     "gather": lambda e, value: e._evaluate(value.args[0]),
     "unit_axes": lambda e, value: e._evaluate(value.args[0]),
     "broadcast": lambda e, value: e._widened(value.args[0], value.shape),
-    "sum_axis": lambda e, value: _lanes.sum_axis(
-        e.b, e._evaluate(value.args[0]), value.args[0].shape, value.attr
-    ),
+    "sum_axis": lambda e, value: e._fold_axis(value, largest=False),
+    "peak_axis": lambda e, value: e._fold_axis(value, largest=True),
     "degree": lambda e, value: e._scalar(f"sub i64 {e.end}, {e.begin}", "i64"),
     "edge_id": lambda e, value: e._scalar(f"trunc i64 {e.edge.id} to i32", "i32"),
 }

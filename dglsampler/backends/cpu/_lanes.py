@@ -65,18 +65,23 @@ def broadcast(b: Builder, x: Lanes, shape: Shape, target: Shape) -> Lanes:
     return x if shape == target else rearrange(b, x, np.broadcast_to(_positions(shape), target))
 
 
-def sum_axis(b: Builder, x: Lanes, shape: Shape, axis: int) -> Lanes:
-    """Adds halves until one is left, so that the sums of several heads share their shuffles."""
+def fold_axis(b: Builder, x: Lanes, shape: Shape, axis: int, largest: bool) -> Lanes:
+    """The sum or the largest. Halves are combined in turn, so that heads share their shuffles."""
     while (length := shape[axis]) > 1:
         half = 1 << (length - 1).bit_length() - 1
         padding = [(0, 2 * half - length if each == axis else 0) for each in range(len(shape))]
-        padded = np.pad(_positions(shape), padding, constant_values=_PADDING)
+        if largest:
+            padded = np.pad(_positions(shape), padding, mode="edge")
+        else:
+            padded = np.pad(_positions(shape), padding, constant_values=_PADDING)
         low, high = (rearrange(b, x, part) for part in np.split(padded, 2, axis))
         shape = (*shape[:axis], half, *shape[axis + 1 :])
-        x = Lanes(math.prod(shape), functools.partial(_add, b, low, high))
+        x = Lanes(math.prod(shape), functools.partial(_combine, b, low, high, largest))
     return x
 
 
-def _add(b: Builder, x: Lanes, y: Lanes, span: range) -> Vector:
-    first = x.at(span)
-    return b.binary("fadd" if first.is_float else "add", first, y.at(span))
+def _combine(b: Builder, low: Lanes, high: Lanes, largest: bool, span: range) -> Vector:
+    x, y = low.at(span), high.at(span)
+    if largest:
+        return b.select(b.compare("ogt", x, y), x, y)
+    return b.binary("fadd" if x.is_float else "add", x, y)

@@ -272,14 +272,13 @@ class _Emitter:
             else f"{loaded}.to({held_type(value.dtype)})"
         )
 
-    def _sum_axis(self, value: Value, scope: _Scope) -> str:
+    def _fold_axis(self, function: str, neutral: float, value: Value, scope: _Scope) -> str:
         (x,) = value.args
         name = self._evaluate(x, scope)
         for inside in _within(x.shape, [value.attr]):
-            name = f"tl.where({inside}, {name}, 0)"
-        return self._let(
-            f"tl.sum({name}, {value.attr + 1}, keep_dims=True).to({held_type(x.dtype)})"
-        )
+            name = f"tl.where({inside}, {name}, {literal(neutral, x.dtype)})"
+        folded = f"tl.{function}({name}, {value.attr + 1}, keep_dims=True)"
+        return self._let(f"{folded}.to({held_type(x.dtype)})")
 
     def _reshaped(self, function: str, value: Value, scope: _Scope) -> str:
         return self._let(
@@ -327,7 +326,8 @@ STRUCTURAL: dict[str, Callable[[_Emitter, Value, _Scope], str]] = {
     "input": _Emitter._load,
     "read": _Emitter._load,
     "uniform": _Emitter._uniform,
-    "sum_axis": _Emitter._sum_axis,
+    "sum_axis": lambda e, value, scope: e._fold_axis("sum", 0, value, scope),
+    "peak_axis": lambda e, value, scope: e._fold_axis("max", -math.inf, value, scope),
     "constant": lambda e, value, scope: e._let(e._full(value.attr[0], value)),
     "gather": lambda e, value, scope: e._evaluate(value.args[0], scope),
     "unit_axes": lambda e, value, scope: e._reshaped("reshape", value, scope),

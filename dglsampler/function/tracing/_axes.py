@@ -78,6 +78,51 @@ def _layer_norm(
     return x if bias is None else POINTWISE["add"](x, bias)
 
 
+def _peak(input: Value, dim: int) -> Value:
+    require(input.dtype.is_floating_point, "floating-point values", input.dtype)
+    return shapes.PEAK_AXIS(input, attr=_axis(dim, len(input.shape)))
+
+
+def _amax(input: Value, dim: int, keepdim: bool = False) -> Value:
+    """The mean of the largest, which is how torch shares the gradient among them."""
+    best = ew.OR(ew.EQ(input, _peak(input, dim)), ew.NOT(ew.EQ(input, input)))
+    return _sum(where(best, input, 0), dim, keepdim) / _sum(cast(best, input.dtype), dim, keepdim)
+
+
+def _softmax(input: Value, dim: int, _stacklevel: int = 3, dtype: Any = None) -> Value:
+    x = cast(input, dtype or input.dtype)
+    weights = ew.EXP(x - _peak(x, dim))
+    return weights / _sum(weights, dim, keepdim=True)
+
+
+def _unflatten(input: Value, dim: int, sizes: tuple[int, ...]) -> Value:
+    axis = _axis(dim, len(input.shape))
+    return _view(input, ALL_EDGES, *input.shape[:axis], *sizes, *input.shape[axis + 1 :])
+
+
+def _repeat(input: Value, rows: int, *times: int) -> Value:
+    require(rows == 1 and len(times) == len(input.shape), "no new edges or axes", (rows, *times))
+    for axis, count in enumerate(times):
+        if input.shape[axis] == 1:
+            input = shapes.broadcast(input, (*input.shape[:axis], count, *input.shape[axis + 1 :]))
+        else:
+            input = shapes.concat([input] * count, axis)
+    return input
+
+
+def _transpose(input: Value, dim0: int, dim1: int) -> Value:
+    first, last = sorted(_axis(dim, len(input.shape)) for dim in (dim0, dim1))
+    shape = list(input.shape)
+    require(sum(n > 1 for n in shape[first : last + 1]) <= 1, "at most one axis above 1", shape)
+    shape[first], shape[last] = shape[last], shape[first]
+    return shapes.reshape(input, tuple(shape))
+
+
+def _linalg_norm(input: Value, ord: Any = None, dim: Any = None, keepdim: bool = False) -> Value:
+    require(isinstance(dim, int), "one axis, as two mean a matrix norm", dim)
+    return _norm(input, 2 if ord is None else ord, dim, keepdim)
+
+
 def _view(input: Value, rows: Any, *sizes: int) -> Value:
     known = math.prod(size for size in sizes if size != -1)
     require(rows == ALL_EDGES or (rows == -1 and known == input.size), "one row an edge", rows)
@@ -168,6 +213,13 @@ ALONG_AXES: dict[str, Callable[..., Value]] = {
     "normalize": _normalize,
     "cosine_similarity": _cosine_similarity,
     "layer_norm": _layer_norm,
+    "linalg_norm": _linalg_norm,
+    "amax": _amax,
+    "amin": lambda input, dim, keepdim=False: -_amax(-input, dim, keepdim),
+    "softmax": _softmax,
+    "unflatten": _unflatten,
+    "repeat": _repeat,
+    "transpose": _transpose,
     "view": _view,
     "expand": _expand,
     "unsqueeze": _unsqueeze,

@@ -41,5 +41,4 @@ ALIASES = {
     "logsigmoid": "log_sigmoid",
     "linalg_vecdot": "vecdot",
     "linalg_vector_norm": "vector_norm",
-    "linalg_norm": "vector_norm",
 }

@@ -79,7 +79,7 @@ def _extreme(beats: Callable[[Value, Value], Value]) -> Callable[..., Value]:
 
 def _power(input: Number, exponent: Number) -> Value:
     if not isinstance(input, Value):
-        return ew.EXP(floating(exponent) * math.log(input))  # type: ignore[arg-type]
+        return ew.EXP(promoted(exponent, input)[0] * math.log(input))
     require(isinstance(exponent, int | float), "a number as the exponent", "a tensor")
     return ew.power(promoted(input, exponent)[0], exponent)  # type: ignore[arg-type]
 

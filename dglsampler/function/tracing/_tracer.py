@@ -13,16 +13,11 @@ from dglsampler.function.tracing._axes import ALL_EDGES
 from dglsampler.function.tracing._operations import ALIASES, OPS
 from dglsampler.function.tracing._tape import Step, Untraceable, last_type
 
+_INTEGER_CASTS = ("long", "int")
+# Eagerly, these may return their argument's own memory.
 _VIEWS = (
-    "view",
-    "expand",
-    "unsqueeze",
-    "squeeze",
-    "flatten",
-    "getitem",
-    "detach",
-    "contiguous",
-    "to",
+    *("view", "expand", "unsqueeze", "squeeze", "flatten", "unflatten", "transpose", "getitem"),
+    *("detach", "contiguous", "to", "float", "double", "half", "bfloat16", "bool", *_INTEGER_CASTS),
 )
 _OPTIONS = {
     "dropout": ("p", "training", "inplace"),
@@ -49,6 +44,8 @@ class Tape:
     def __init__(self, num_edges: int, device: torch.device, origin: object) -> None:
         """`origin` is the same for every tape of one piece of code."""
         self._origin = origin
+        self._with_gradients = torch.is_grad_enabled()
+        self.is_open = True
         self.num_edges = num_edges
         self.device = device
         self.steps: list[Step] = []
@@ -68,6 +65,11 @@ class Tape:
         return shape, dtype
 
     def record(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if not self.is_open:
+            raise RuntimeError(
+                "Expected a tensor, got a value kept from inside a compiled function, which never "
+                "holds data. Return it as a message, and store it with apply_edges."
+            )
         # torch names these itself before it calls us, except under torch.compile.
         options = _OPTIONS.get(name, ())
         if options:
@@ -92,6 +94,8 @@ class Tape:
                 -1 if rows == -1 else ALL_EDGES if rows == self.num_edges else rows,
                 *sizes,
             )
+        elif name == "repeat" and isinstance(args[1], tuple | list):
+            args = (args[0], *args[1])
         elif name in _PRODUCTS:
             kwargs["autocast"] = autocast_dtype(self.device)
         elif name in _ARITHMETIC and not torch.compiler.is_compiling():
@@ -103,6 +107,12 @@ class Tape:
             tuple([self._encode(x, companion) for x in args]),
             tuple([(key, self._encode(x, companion)) for key, x in kwargs.items()]),
         )
+        if self._with_gradients and not torch.is_grad_enabled():
+            if in_place:
+                raise Untraceable(f"`{called}` in place, under no_grad, cannot be traced.")
+            result = self._append("detach", (("step", result._index),), ())
+        if name in _INTEGER_CASTS and _is_id_field(args[0]):
+            result._operand = args[0]._operand
         if name in _VIEWS and isinstance(args[0], Traced):
             result._shares_memory = args[0]._shares_memory = True
         return self._overwrite(args[0], result, called) if in_place else result
@@ -126,21 +136,18 @@ class Tape:
         target._index, target._operand = result._index, None
         return target
 
-    def _look_up(self, table: torch.Tensor, index: Any) -> Traced:
+    def _look_up(self, table: Any, index: Any) -> Traced:
         """`table[edges.data["type"]]` is a read through an index map."""
-        field = index._operand if isinstance(index, Traced) else None
-        if (
-            field is None
-            or field.tensor.dim() != 1
-            or field.tensor.dtype not in (torch.int32, torch.int64)
-        ):
+        if not isinstance(table, torch.Tensor) or not _is_id_field(index):
             raise Untraceable("indexing by anything but a field of ids cannot be traced.")
+        field = index._operand
         ids = field.gathered()
         if not torch.compiler.is_compiling() and len(ids):
             low, high = torch.stack(torch.aminmax(ids)).tolist()
             if low < 0 or high >= len(table):
                 raise Untraceable("indexing by ids outside [0, rows) cannot be traced.")
-        return self.read(Operand("a captured table", field.domain, table, ids))
+        source = table if torch.is_grad_enabled() else table.detach()
+        return self.read(Operand("a captured table", field.domain, source, ids))
 
     def _append(self, name: str, args: tuple[Any, ...], kwargs: tuple[Any, ...]) -> Traced:
         self.steps.append((name, args, kwargs))
@@ -186,6 +193,12 @@ class Tape:
         self._captured.append((tensor, len(self.operands)))
         placed = tensor.to(self.device) if tensor.dim() == 0 else tensor
         return self._add_operand(Operand("a captured tensor", "global", placed))
+
+
+def _is_id_field(x: Any) -> bool:
+    if not isinstance(x, Traced) or x._operand is None:
+        return False
+    return x._operand.tensor.dim() == 1 and x._operand.tensor.dtype in (torch.int32, torch.int64)
 
 
 def autocast_dtype(device: torch.device) -> torch.dtype | None:
@@ -237,6 +250,8 @@ class Traced:
         name = _name_of(func)
         if name in ("chunk", "split", "unbind"):
             return getattr(traced, name)(*args[1:], **kwargs)
+        if name == "index_select" and len(args) == 3 and args[1] == 0:
+            return traced._tape._look_up(args[0], args[2])
         if name == "embedding" and {**kwargs, "norm_type": None} == _PLAIN_EMBEDDING:
             return traced._tape.record("getitem", (args[1], args[0]), {})
         return traced._tape.record(name, args, kwargs)
@@ -279,7 +294,15 @@ class Traced:
             raise Untraceable("`to` another device cannot be traced.")
         return self if dtype is None else self._tape.record("to", (self, dtype), {})
 
-    type_as = to
+    type_as = type = to
+
+    def view_as(self, other: Any) -> Any:
+        return self._tape.record("view", (self, tuple(other.shape)), {})
+
+    reshape_as = view_as
+
+    def expand_as(self, other: Any) -> Any:
+        return self._tape.record("expand", (self, tuple(other.shape)), {})
 
     def where(self, condition: Any, other: Any) -> Any:
         return self._tape.record("where", (condition, self, other), {})

@@ -118,6 +118,7 @@ def _trace(relation: Relation, compiled: CompiledFunction) -> BoundMessage:
     tape = Tape(relation.adjacency.num_edges, relation.adjacency.device, compiled._origin())
     edges = TracedEdgeBatch(relation, tape)
     results = compiled.function(edges)
+    tape.is_open = False
     outputs = tuple([edges.traced(value)._index for value in results.values()])
     tape.type_at(len(tape.steps) - 1)
     uses_softmax = any(step[0] == "edge_softmax" for step in tape.steps)
