@@ -49,7 +49,7 @@ class Launcher:
     def __call__(self, topology: Topology, tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
         kernel = self._kernel
         outputs = [
-            self._allocate((row_count(x.domain, topology), *x.shape), x.dtype, topology.device)
+            self._allocate((row_count(x.domain, topology), *x.shape), x.dtype, topology)
             for x in kernel.program.outputs
         ]
         num_rows = row_count(kernel.side, topology)

@@ -26,6 +26,8 @@ class Topology(Protocol):
     num_edges: int
     device: torch.device
     cache: dict[Any, Any]
+    resizable_outputs: bool
+    """Whether results go to code that may resize their storage."""
 
     def coo(self) -> tuple[torch.Tensor, torch.Tensor]: ...
 

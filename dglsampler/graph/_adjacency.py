@@ -16,6 +16,8 @@ Coo = tuple[torch.Tensor, torch.Tensor]
 class Adjacency:
     """Immutable edges. Constructors trust their ids: callers check them."""
 
+    resizable_outputs = False
+
     def __init__(
         self,
         num_src: int,

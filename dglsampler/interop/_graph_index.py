@@ -14,6 +14,9 @@ from dglsampler.interop._import import import_dgl
 class DglAdjacency(Adjacency):
     """One relation of a DGL graph index, on the arrays that DGL builds and keeps."""
 
+    # Reversible layers, such as GroupRevRes, free their input by resizing its storage.
+    resizable_outputs = True
+
     def __init__(self, index: Any) -> None:
         self._index = index
         # Two types are a source and a destination, in that order or, after a reversal, the other.

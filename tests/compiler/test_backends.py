@@ -64,6 +64,19 @@ def test_results_repeat_bit_for_bit_on_any_number_of_threads():
             assert_same(ours, reference, tolerance=5e-3)
 
 
+def test_a_large_buffer_is_reused_only_once_nothing_refers_to_it():
+    from dglsampler.backends.cpu._memory import empty
+
+    first = empty((2000, 1000), torch.float32).fill_(1)
+    view = first[5:7]
+    del first
+    second = empty((2000, 1000), torch.float32).fill_(2)
+    assert view.unique().tolist() == [1]
+    address = second.data_ptr()
+    del second
+    assert empty((1900, 1000), torch.float32).data_ptr() == address or sys.platform != "linux"
+
+
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
 class TestOnCuda:
     def test_results_repeat_and_equal_the_cpus(self):

@@ -117,6 +117,12 @@ def test_reversed_sliced_and_empty_graphs(dgl, routed):
             assert_same(routed(lambda op=op, g=g, x=x: op(g, x)), op(g, x))
 
 
+def test_large_results_can_be_freed_as_reversible_layers_do(dgl, routed):
+    g = dgl.rand_graph(20_000, 100)
+    storage = routed(lambda: dgl.ops.copy_u_sum(g, torch.ones(20_000, 64))).untyped_storage()
+    assert storage.resize_(0).nbytes() == 0
+
+
 def test_what_dgl_refuses_is_still_refused(dgl):
     g = make(dgl)
     bad = [

@@ -7,6 +7,7 @@ The system may take kept ones back whenever it is short of memory.
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import math
 import mmap
 import sys
@@ -18,6 +19,7 @@ import torch
 
 _LARGE_BYTES = 4 << 20
 _MAX_KEPT_BYTES = 1 << 30
+_MADV_HUGEPAGE = 14
 
 # Oldest first. Without a lock, because a finalizer may run in the middle of anything.
 _kept: list[mmap.mmap] = []
@@ -33,6 +35,16 @@ def empty(shape: int | Sequence[int], dtype: torch.dtype) -> torch.Tensor:
     lease = np.frombuffer(pages, np.uint8, size)
     weakref.finalize(lease, _keep, pages).atexit = False
     return torch.from_numpy(lease).view(dtype).view(sizes).detach()
+
+
+def resizable_empty(shape: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
+    """In torch's own memory, for code that may resize the storage, which `empty` does not allow."""
+    tensor = torch.empty(shape, dtype=dtype, device="cpu")
+    if tensor.nbytes >= _LARGE_BYTES and sys.platform == "linux":
+        padding = -tensor.data_ptr() % mmap.PAGESIZE
+        start, length = ctypes.c_void_p(tensor.data_ptr() + padding), tensor.nbytes - padding
+        ctypes.CDLL(None).madvise(start, ctypes.c_size_t(length), _MADV_HUGEPAGE)
+    return tensor
 
 
 def release_kept() -> None:

@@ -11,7 +11,7 @@ import torch
 from dglsampler.backends._structure import Compressed, Topology
 from dglsampler.backends.cpu._compiler import compile_function
 from dglsampler.backends.cpu._emitter import Layout, emit
-from dglsampler.backends.cpu._memory import empty
+from dglsampler.backends.cpu._memory import empty, resizable_empty
 from dglsampler.backends.cpu._threads import run_native, thread_count
 from dglsampler.ir._kernel import Kernel
 
@@ -22,8 +22,8 @@ _WORK_PER_THREAD = 1 << 19
 _CLAIMS_PER_THREAD = 32
 
 
-def allocate(shape: Sequence[int], dtype: torch.dtype, device: torch.device) -> torch.Tensor:
-    return empty(shape, dtype)
+def allocate(shape: Sequence[int], dtype: torch.dtype, topology: Topology) -> torch.Tensor:
+    return (resizable_empty if topology.resizable_outputs else empty)(shape, dtype)
 
 
 class CompiledKernel:

@@ -23,8 +23,8 @@ MAX_ROW_SIZE = 1024
 _VECTOR_BYTES = 16
 
 
-def allocate(shape: Sequence[int], dtype: torch.dtype, device: torch.device) -> torch.Tensor:
-    return torch.empty(shape, dtype=dtype, device=device)
+def allocate(shape: Sequence[int], dtype: torch.dtype, topology: Topology) -> torch.Tensor:
+    return torch.empty(shape, dtype=dtype, device=topology.device)
 
 
 class CompiledKernel:
@@ -59,7 +59,7 @@ class CompiledKernel:
             return
         work = work_items(topology, rows, self.kernel.side.value)
         partials = [
-            allocate((work.num_slots, state.size), compute_dtype(state.dtype), device)
+            allocate((work.num_slots, state.size), compute_dtype(state.dtype), topology)
             for state in self.states
         ]
         structure = tuple(array for array in rows if array is not None)

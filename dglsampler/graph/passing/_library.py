@@ -81,6 +81,7 @@ def _message_passing(
     place = (layout, *sizes, *((array.data_ptr(), len(array)) for array in arrays))
     derived = _derived.setdefault(arrays[0].untyped_storage(), {}).setdefault(place, {})
     adjacency.adopt_derived(derived)
+    adjacency.resizable_outputs = True  # The compiler treats them as its own.
     outputs = _programs[key].run(adjacency, tensors)
     derived.update(adjacency.derived())
     return list(outputs)
