@@ -16,9 +16,9 @@ from dglsampler.interop._import import import_dgl
 # Names that DGL looks up at each call. Its layers bind the public functions when imported.
 _SEAMS: dict[tuple[str, str], Callable[..., Any]] = {
     ("dgl.ops.spmm", "gspmm_internal"): _routes.spmm,
-    ("dgl.ops.spmm", "gspmm_internal_hetero"): _routes.on_real_index,
+    ("dgl.ops.spmm", "gspmm_internal_hetero"): _routes.spmm_across,
     ("dgl.ops.sddmm", "gsddmm_internal"): _routes.sddmm,
-    ("dgl.ops.sddmm", "gsddmm_internal_hetero"): _routes.on_real_index,
+    ("dgl.ops.sddmm", "gsddmm_internal_hetero"): _routes.sddmm_across,
     ("dgl.ops.edge_softmax", "edge_softmax_internal"): _routes.edge_softmax,
     ("dgl.ops.edge_softmax", "edge_softmax_hetero_internal"): _routes.edge_softmax_across,
     ("dgl.core", "message_passing"): _routes.message_passing,

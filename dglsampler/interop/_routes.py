@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 
+from dglsampler.backends._select import forced_backend
 from dglsampler.function._compile import CompiledFunction
 from dglsampler.function._lowering import DGL_REDUCERS, EdgeSoftmax, Operand
 from dglsampler.function._message import (
@@ -33,6 +34,7 @@ from dglsampler.interop._graph_index import GraphIndex, adjacency_of
 from dglsampler.interop._import import import_dgl
 
 Original = Callable[..., Any]
+_SMALL_WORK = 1 << 18
 _TARGETS = {"u": 0, "v": 1, "e": 2, "src": 0, "dst": 1, "edge": 2}
 
 
@@ -57,7 +59,7 @@ def sddmm(
 
 
 def edge_softmax(original: Original, index: Any, logits: Any, eids: Any, norm_by: str) -> Any:
-    if _is_float(logits) and norm_by in ("dst", "src"):
+    if _is_float(logits) and norm_by in ("dst", "src") and not _is_small(index, [logits]):
         adjacency = adjacency_of(index)
         if not is_all(eids):
             chosen = as_ids(eids, adjacency.num_edges, "edge", adjacency.device)
@@ -78,8 +80,52 @@ def edge_softmax_across(
     return tuple(softmax_over_edges(index.graph, by_relation, eids, norm_by).values())
 
 
-def on_real_index(original: Original, index: Any, *args: Any) -> Any:
-    return original(_real(index), *args)
+def spmm_across(original: Original, index: Any, op: str, reduce_op: str, *split: Any) -> Any:
+    """DGL's max and min across relations are its own affair; a sum is the sum of its parts."""
+    index = _real(index)
+    parts = _per_relation(index, op, "sum", split, ("u", "e")) if reduce_op == "sum" else None
+    if parts is None:
+        return original(index, op, reduce_op, *split)
+    totals: dict[int, torch.Tensor] = {}
+    for relation, part in enumerate(parts):
+        ntype = index.metagraph.find_edge(relation)[1]
+        totals[ntype] = totals[ntype] + part if ntype in totals else part
+    return tuple(totals.get(ntype, torch.empty(0)) for ntype in range(index.number_of_ntypes()))
+
+
+def sddmm_across(
+    original: Original, index: Any, op: str, count: int, lhs: str, rhs: str, *tensors: Any
+) -> Any:
+    index = _real(index)
+    parts = _per_relation(index, op, None, (count, *tensors), (lhs, rhs))
+    return original(index, op, count, lhs, rhs, *tensors) if parts is None else tuple(parts)
+
+
+def _per_relation(
+    index: Any, op: str, reducer: str | None, split: tuple[Any, ...], targets: tuple[str, str]
+) -> list[torch.Tensor] | None:
+    """`split` is the number of left operands, and then all operands, each side's by type id."""
+    count, *tensors = split
+    if index.num_edges(0) == 0 or not set(targets) <= set("uve"):
+        return None  # DGL then computes nothing at all, for any relation.
+    if _is_small(index, [x for x in tensors if _is_float(x)]):
+        return None
+    parts = []
+    for relation in range(index.number_of_etypes()):
+        type_ids = dict(zip("uve", (*index.metagraph.find_edge(relation), relation)))
+        sides = (dict(enumerate(tensors[:count])), dict(enumerate(tensors[count:])))
+        lhs, rhs = (side.get(type_ids[target]) for side, target in zip(sides, targets))
+        parts.append(
+            _run_operator(
+                index.get_relation_graph(relation),
+                op,
+                reducer,
+                (lhs, rhs),
+                targets,
+                even_if_small=True,
+            )
+        )
+    return None if any(part is None for part in parts) else parts  # type: ignore[return-value]
 
 
 def message_passing(
@@ -130,13 +176,20 @@ def _translated(x: Any) -> Any:
 
 
 def _run_operator(
-    index: Any, op: str, reducer: str | None, tensors: tuple[Any, Any], targets: tuple[str, str]
+    index: Any,
+    op: str,
+    reducer: str | None,
+    tensors: tuple[Any, Any],
+    targets: tuple[str, str],
+    even_if_small: bool = False,
 ) -> torch.Tensor | None:
     sides = {"copy_lhs": [0], "copy_rhs": [1]}.get(op, [0, 1])
     usable = all(_is_float(tensors[side]) and targets[side] in _TARGETS for side in sides)
     if not usable or (
         reducer is not None and (op == "dot" or reducer not in ("sum", "max", "min"))
     ):
+        return None
+    if not even_if_small and _is_small(index, [tensors[side] for side in sides]):
         return None
     codes = [_TARGETS[targets[side]] for side in sides]
     operands = [Operand("", DOMAINS[c], _autocast(tensors[side])) for c, side in zip(codes, sides)]
@@ -149,6 +202,16 @@ def _run_operator(
     with contextlib.suppress(ValueError):
         return run(adjacency, recipe, reduction, operands)[0]
     return None
+
+
+def _is_small(index: Any, tensors: list[torch.Tensor]) -> bool:
+    """Whether DGL's own kernel would finish before ours had started, with nothing to compile."""
+    if isinstance(index, GraphIndex) or forced_backend():
+        return False
+    num_edges = sum(map(index.num_edges, range(index.number_of_etypes())))
+    return all(
+        x.dtype != torch.float16 and num_edges * x.shape[1:].numel() < _SMALL_WORK for x in tensors
+    )
 
 
 def _as_dgl_reduces(reducer: str, adjacency: Adjacency) -> str:

@@ -22,8 +22,8 @@ from dglsampler.ir._shapes import VIEWS
 
 Tensors = Sequence[torch.Tensor]
 
-# Elements of work below which torch's own operations finish before a kernel would have compiled.
-_TINY_WORK = 1 << 15
+# Elements of work for which torch's own operations are about as quick, and need no compiling.
+_TINY_WORK = 1 << 12
 
 
 class Gradient(NamedTuple):

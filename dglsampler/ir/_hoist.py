@@ -10,9 +10,21 @@ import functools
 import operator
 from collections.abc import Callable
 
-from dglsampler.ir._core import CONSTANT, EDGE, GLOBAL, Domain, Program, Value, constant
+import torch
+
+from dglsampler.ir._core import (
+    CONSTANT,
+    EDGE,
+    GLOBAL,
+    HALF_DTYPES,
+    Domain,
+    Program,
+    Value,
+    compute_dtype,
+    constant,
+)
 from dglsampler.ir._edges import GATHER, MAX, MIN, READ, SOFTMAX, SUM, gather, has_edges
-from dglsampler.ir._elementwise import ADD, CAST, DIV, MUL, NEG, SUB, where
+from dglsampler.ir._elementwise import ADD, CAST, DIV, MUL, NEG, SUB, cast, where
 from dglsampler.ir._shapes import (
     BROADCAST,
     CONCAT,
@@ -32,6 +44,8 @@ from dglsampler.ir._shapes import (
 )
 
 _ROW_WISE = (UNIT_AXES, RESHAPE, BROADCAST, SUM_AXIS, PEAK_AXIS, SLICE, CONCAT, MATMUL)
+_FEW_INPUTS = 4
+_MAX_UNROLLED = 2048
 
 
 def hoist_to_nodes(program: Program) -> Program:
@@ -142,7 +156,9 @@ def _total(terms: list[Value]) -> Value:
 
 def _is_linear_in_ends(x: Value) -> bool:
     """Whether x is node values, added up and scaled by numbers that are the same along a row."""
-    if x.op in (ADD, SUB, NEG, CAST):
+    if x.op in (ADD, SUB, NEG) or (
+        x.op is CAST and x.args[0].dtype == torch.float32 and x.dtype in HALF_DTYPES
+    ):
         return all(arg.shape == x.shape and _is_linear_in_ends(arg) for arg in x.args)
     scaled = _scaled_operand(x)
     return x.op is GATHER if scaled is None else _is_linear_in_ends(x.args[scaled])
@@ -158,28 +174,40 @@ def _scaled_operand(x: Value) -> int | None:
     return None
 
 
-def _replace_arg(x: Value, index: int, arg: Value) -> Value:
-    return x.with_args([*x.args[:index], arg, *x.args[index + 1 :]])
+def _unroll_narrow_linear(value: Value) -> Value | None:
+    """A product with few inputs or one output is cheap enough to do for each edge.
+
+    Few inputs are often coordinates or times, whose differences a W - b W would lose.
+    """
+    if value.op is not MATMUL or value.domain is not EDGE:
+        return None
+    x, weight = value.args
+    inputs, outputs = weight.shape
+    narrow = inputs <= _FEW_INPUTS and inputs * value.size <= _MAX_UNROLLED
+    if not narrow and (outputs > 1 or _is_linear_in_ends(x)):
+        return None
+    products = reshape(x, (*x.shape, 1)) * gather(with_rank(weight, len(x.shape) + 1))
+    return reshape(sum_axis(products, len(x.shape) - 1), value.shape)
 
 
 def _linear_before_gather(value: Value) -> Value | None:
     """(a - b) W = a W - b W and (s a) W = s (a W), where that leaves W with node values."""
-    if value.op is not MATMUL or value.domain is not EDGE:
+    if value.op is not MATMUL or value.domain is not EDGE or not _is_linear_in_ends(value.args[0]):
         return None
-    x, weight = value.args
-    if _is_linear_in_ends(x) and x.op is CAST:
-        (inner,) = x.args
-        if inner.dtype.is_floating_point:
-            return MATMUL(inner.with_args([x.with_args([arg]) for arg in inner.args]), weight)
-    elif _is_linear_in_ends(x):
+    # Half types would round the terms before they cancel.
+    dtype = compute_dtype(value.dtype)
+    weight = cast(value.args[1], dtype)
+
+    def applied(x: Value) -> Value:
         scaled = _scaled_operand(x)
-        if scaled is None:
-            return x.with_args([MATMUL(arg, weight) for arg in x.args])
-        return _replace_arg(x, scaled, MATMUL(x.args[scaled], weight))
-    if weight.shape[1] == 1:
-        column = with_rank(reshape(weight, weight.shape[:1]), len(x.shape))
-        return sum_axis(x * gather(column), len(x.shape) - 1)
-    return None
+        if scaled is not None:
+            args = [applied(a) if i == scaled else cast(a, dtype) for i, a in enumerate(x.args)]
+            return x.with_args(args)
+        if x.op is GATHER:
+            return MATMUL(cast(x, dtype), weight)
+        return applied(x.args[0]) if x.op is CAST else x.with_args([applied(a) for a in x.args])
+
+    return cast(applied(value.args[0]), value.dtype)
 
 
 def _ends_in_linear(x: Value) -> bool:
@@ -194,17 +222,22 @@ def _linear_after_sum(value: Value) -> Value | None:
     if value.op is not SUM or not _ends_in_linear(value.args[0]):
         return None
 
+    # A sum can be too large for a half type where its mean, or its product with W, is not.
+    dtype = compute_dtype(value.dtype)
+
     def summed(x: Value, scale: Callable[[Value], Value]) -> Value:
         if x.op is MATMUL:
-            return MATMUL(value.with_args([scale(x.args[0])]), x.args[1])
+            rows, weight = (cast(arg, dtype) for arg in x.args)
+            return MATMUL(value.with_args([scale(rows)]), weight)
         if not _ends_in_linear(x):
-            return value.with_args([scale(x)])
+            return value.with_args([scale(cast(x, dtype))])
         scaled = _scaled_operand(x)
         if scaled is None:
             return x.with_args([summed(arg, scale) for arg in x.args])
-        return summed(x.args[scaled], lambda inner: scale(_replace_arg(x, scaled, inner)))
+        factor = cast(x.args[1 - scaled], dtype)
+        return summed(x.args[scaled], lambda inner: scale(x.op(inner, factor)))
 
-    return summed(value.args[0], lambda inner: inner)
+    return cast(summed(value.args[0], lambda inner: inner), value.dtype)
 
 
 def _reshape_after_reduction(value: Value) -> Value | None:
@@ -219,6 +252,7 @@ _RULES = (
     _reshape_inward,
     _slice_inward,
     _concat_outward,
+    _unroll_narrow_linear,
     _linear_before_gather,
     _linear_after_sum,
     _reshape_after_reduction,

@@ -142,8 +142,10 @@ def parameters_on(device):
     ]
 
 
-@pytest.mark.parametrize("seed", range(30))
-def test_random_functions_equal_torch(device, seed):
+@pytest.mark.parametrize("seed", range(36))
+def test_random_functions_equal_torch(device, seed, monkeypatch):
+    # Rows of 4 would otherwise always take the rule for narrow linear layers.
+    monkeypatch.setattr("dglsampler.ir._hoist._FEW_INPUTS", 0 if seed % 3 else 4)
     rng = random.Random(seed)
     g, leaves = make(device, torch.float64)
     parameters = parameters_on(device)
@@ -281,6 +283,30 @@ def test_nodes_without_edges_do_not_poison_gradients(device):
         return {"m": own + edges.src["u"] * edges.src["degree"].log()}
 
     check(g, function, [*leaves, scale], "sum")
+
+
+@pytest.mark.parametrize(
+    ("width", "offset", "half"), [(1, 1e7, False), (3, 300, True), (16, 300, True)]
+)
+def test_moving_a_linear_layer_keeps_small_differences(device, width, offset, half):
+    g, linear = random_block(device=device), torch.nn.Linear(width, 8).to(device)
+    g.srcdata["p"], g.dstdata["p"] = (
+        torch.randn(n, width, device=device) * 3 + offset for n in (7, 6)
+    )
+
+    def function(edges):
+        return {"m": linear(edges.src["p"] - edges.dst["p"])}
+
+    with torch.autocast(device.type, torch.bfloat16, enabled=half):
+        g.apply_edges(ds.compile(function, fullgraph=True))
+    assert_same(g.edata["m"], function(oracle.Edges(g))["m"], tolerance=0.05 if half else 1e-5)
+
+
+def test_a_linear_layer_after_a_half_sum_does_not_overflow():
+    g, linear = ds.graph(([0] * 5000, [1] * 5000)), torch.nn.Linear(8, 8).half()
+    g.edata["x"] = x = torch.full((5000, 8), 30, dtype=torch.float16)
+    g.update_all(ds.compile(lambda edges: {"m": linear(edges.data["x"])}), fn.mean("m", "y"))
+    assert_same(g.ndata["y"][1], linear(x[0]), tolerance=0.02)
 
 
 def mutates_a_view(edges):

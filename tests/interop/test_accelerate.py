@@ -117,6 +117,35 @@ def test_reversed_sliced_and_empty_graphs(dgl, routed):
             assert_same(routed(lambda op=op, g=g, x=x: op(g, x)), op(g, x))
 
 
+@pytest.mark.parametrize("name", ["copy_u", "copy_e", "u_mul_e", "u_add_v"])
+def test_one_builtin_over_several_relations(dgl, routed, name):
+    relations = [("a", "x", "b"), ("b", "y", "b"), ("b", "z", "a"), ("c", "w", "a")]
+    g = dgl.heterograph(
+        {r: tuple(torch.randint(4, (2, 9))) for r in relations}, dict.fromkeys("abc", 5)
+    )
+    g.ndata["h"], g.edata["h"] = {t: leaf(5, 3) for t in "abc"}, {r: leaf(9, 3) for r in relations}
+    message = getattr(dgl.function, name)(*["h"] * len(oracle.targets_of(name)), "m")
+
+    def run(graph):
+        graph.update_all(message, dgl.function.sum("m", "y"))
+        graph.apply_edges(message)
+        return torch.cat([*graph.ndata["y"].values(), *graph.edata["m"].values()])
+
+    ours = routed(lambda: run(g.local_var()))
+    assert_same(ours, run(g.local_var()))
+    native = ds.from_dgl(g)
+    assert_same(ours, run(native), [*g.ndata["h"].values(), *g.edata["h"].values()])
+
+
+def test_small_calls_stay_with_dgl_and_large_ones_do_not(dgl, monkeypatch):
+    runs, run = [], Executable.run
+    monkeypatch.setattr(Executable, "run", lambda *args: runs.append(1) or run(*args))
+    with ds.accelerate():
+        for width, expected in ((4, 0), (20_000, 1)):
+            assert dgl.ops.copy_u_sum(make(dgl), torch.ones(6, width)).sum() == 20 * width
+            assert len(runs) == expected
+
+
 def test_large_results_can_be_freed_as_reversible_layers_do(dgl, routed):
     g = dgl.rand_graph(20_000, 100)
     storage = routed(lambda: dgl.ops.copy_u_sum(g, torch.ones(20_000, 64))).untyped_storage()
@@ -134,7 +163,7 @@ def test_what_dgl_refuses_is_still_refused(dgl):
         (torch.ones(5, 2), torch.ones(20, 2)),
         (torch.ones(6), torch.ones(20).double()),
     ]:
-        with ds.accelerate(), pytest.raises(dgl.DGLError):
+        with ds.accelerate(), ds.use_backend("cpu"), pytest.raises(dgl.DGLError):
             dgl.ops.u_mul_e_sum(g, x, w)
 
 

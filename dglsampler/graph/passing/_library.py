@@ -69,7 +69,11 @@ def _adjacency(layout: str, arrays: Sequence[torch.Tensor], sizes: Sequence[int]
     return Adjacency.from_compressed(num_src, num_dst, **{layout: rows})
 
 
-@torch.library.custom_op("dglsampler::message_passing", mutates_args=())
+@torch.library.custom_op(
+    "dglsampler::message_passing",
+    mutates_args=(),
+    schema="(str key, str layout, Tensor[] arrays, SymInt[] sizes, Tensor[] tensors) -> Tensor[]",
+)
 def _message_passing(
     key: str,
     layout: str,
