@@ -1,0 +1,172 @@
+"""The quick stress cases. The heavy ones are in benchmarks/stress.py."""
+
+import multiprocessing
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from threading import Barrier
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+import dglsampler as ds
+import dglsampler.function as fn
+
+
+def random_graph(width=16, num_nodes=2000, num_edges=40_000):
+    g = ds.graph(tuple(torch.randint(num_nodes, (2, num_edges))), num_nodes=num_nodes)
+    g.ndata["h"] = torch.randn(num_nodes, width)
+    return g
+
+
+class Sums(torch.utils.data.Dataset):
+    """Samples and runs kernels wherever it is indexed."""
+
+    def __init__(self, g):
+        self.g, self.sampler = g, ds.NeighborSampler([-1])
+
+    def __len__(self):
+        return 8
+
+    def __getitem__(self, index):
+        (block,) = self.sampler.sample(self.g, self.g.nodes().chunk(len(self))[index])[2]
+        block.update_all(fn.copy_u("h", "m"), fn.sum("m", "out"))
+        return block
+
+    def check(self, blocks):
+        (src, dst), h = self.g.edges(), self.g.ndata["h"]
+        expected = torch.zeros_like(h).index_add(0, dst, h[src])
+        found = torch.cat([block.dstdata["out"] for block in blocks])
+        assert_close(found, expected, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.filterwarnings("ignore:This DataLoader will create", "ignore:.*use of fork")
+def test_workers_sample_and_run_kernels_after_their_parent_has(method):
+    if method not in multiprocessing.get_all_start_methods():
+        pytest.skip(f"this platform cannot {method}")
+    sums = Sums(random_graph())
+    sums.check([sums[index] for index in range(len(sums))])
+    loader = torch.utils.data.DataLoader(
+        sums, batch_size=None, num_workers=2, multiprocessing_context=method, timeout=300
+    )
+    sums.check(list(loader))
+
+
+def test_threads_race_to_build_the_indexes_of_one_graph():
+    for _ in range(5):
+        sums, start = Sums(random_graph()), Barrier(8)
+        sums.g.edata["w"] = torch.rand(sums.g.num_edges())
+        weighted = ds.NeighborSampler([3, 3], prob="w", seed=0)
+
+        def work(index, sums=sums, start=start, weighted=weighted):
+            start.wait()
+            drawn = weighted.sample(sums.g, torch.arange(100), batch=0)[0]
+            local = sums.g.local_var()
+            local.ndata["h"] = h = sums.g.ndata["h"].clone().requires_grad_()
+            local.update_all(fn.copy_u("h", "m"), fn.sum("m", "out"))
+            local.ndata["out"].sum().backward()
+            return sums[index], drawn, h.grad[:, 0]
+
+        with ThreadPoolExecutor(8) as pool:
+            blocks, draws, gradients = zip(*pool.map(work, range(8)))
+        sums.check(blocks)
+        assert all(torch.equal(drawn, draws[0]) for drawn in draws)
+        assert all(torch.equal(x.long(), sums.g.out_degrees()) for x in gradients)
+
+
+TRAINING = """
+import signal, time, torch, dglsampler as ds
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+g = ds.graph(tuple(torch.randint(20_000, (2, 400_000))), num_nodes=20_000)
+g.ndata["h"] = torch.randn(20_000, 16)
+layer = ds.nn.SAGEConv(16, 16, "mean")
+sampler = ds.NeighborSampler([10], seed=0)
+loader = ds.DataLoader(g, g.nodes(), sampler, batch_size=2000, num_workers=2)
+
+def epoch():
+    loader.set_epoch(0)
+    layer.zero_grad()
+    for _, _, (block,) in loader:
+        layer(block, "h").sum().backward()
+    return layer.fc_neigh.weight.grad
+
+expected = epoch()
+for _ in range(10):
+    try:
+        print(flush=True)
+        deadline = time.monotonic() + 30
+        while time.monotonic() < deadline:
+            epoch()
+        raise SystemExit("Ctrl-C was lost")
+    except KeyboardInterrupt:
+        pass
+    assert torch.equal(epoch(), expected)
+print("recovered", flush=True)
+while True:
+    epoch()
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+def test_ctrl_c_ends_an_epoch_and_leaves_everything_usable():
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", TRAINING], **pipes) as child:
+        try:
+            for delay in torch.rand(11).tolist():
+                line = child.stdout.readline()
+                time.sleep(0.05 * delay)
+                child.send_signal(signal.SIGINT)
+            errors = child.communicate(timeout=60)[1]
+        finally:
+            child.kill()
+    assert line == "recovered\n" and child.returncode == -signal.SIGINT, errors
+
+
+@pytest.mark.parametrize("width", [1, 4096])
+def test_extreme_widths(width):
+    g = random_graph(width, 40, 300)
+    src, dst = g.edges()
+    h, score = g.ndata["h"].requires_grad_(), torch.randn(300, 1, requires_grad=True)
+    g.edata["score"], index = score, dst[:, None].expand(-1, width)
+    attend = ds.compile(lambda e: {"m": e.softmax(e.data["score"]) * e.src["h"]}, fullgraph=True)
+    powers, zeros = score.double().exp(), torch.zeros(40, width, dtype=torch.float64)
+    weights = powers / zeros[:, :1].index_add(0, dst, powers)[dst]
+    rows = h.double()[src]
+    for message, reducer, expected in [
+        (attend, fn.sum, zeros.index_add(0, dst, weights * rows)),
+        (
+            fn.copy_u("h", "m"),
+            fn.max,
+            zeros.scatter_reduce(0, index, rows, "amax", include_self=False),
+        ),
+    ]:
+        with ds.use_backend("cpu"):
+            g.update_all(message, reducer("m", "out"))
+            found = torch.autograd.grad(
+                g.ndata["out"].square().sum(), [h, score], allow_unused=True
+            )
+        wanted = torch.autograd.grad(
+            expected.square().sum(), [h, score], retain_graph=True, allow_unused=True
+        )
+        assert_close(g.ndata["out"], expected.float())
+        assert_close(found, wanted, atol=1e-2 if width > 1 else 1e-4, rtol=1e-3)
+
+
+def test_a_thousand_relations(tmp_path):
+    edges = {("n", f"r{i}", "n"): tuple(torch.randint(50, (2, i % 7))) for i in range(1000)}
+    ds.save(ds.heterograph(edges, {"n": 50}), tmp_path / "store")
+    g = ds.load(tmp_path / "store")
+    g.ndata["h"] = h = torch.randn(50, 16)
+    src, dst = (torch.cat(ends) for ends in zip(*edges.values()))
+    expected = torch.zeros_like(h).index_add(0, dst, h[src])
+    (block,) = ds.NeighborSampler([-1]).sample(g, torch.arange(50))[2]
+    functions = dict.fromkeys(g.etypes, (fn.copy_u("h", "m"), fn.sum("m", "out")))
+    for each in (g, block):
+        with ds.use_backend("cpu"):
+            each.multi_update_all(functions, "sum")
+        assert_close(each.dstdata["out"], expected, atol=1e-4, rtol=1e-4)
