@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import torch
+
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
@@ -12,3 +14,12 @@ def constant_under_compile(function: _Function) -> _Function:
     """`torch.compiler.assume_constant_result`, which would take a second to import Dynamo."""
     function._dynamo_marked_constant = True  # type: ignore[attr-defined]
     return function
+
+
+def fixed_number(x: Any) -> Any:
+    """`x`, which `torch.compile(dynamic=True)` would otherwise keep as a symbol."""
+    if not torch.compiler.is_compiling():
+        return x
+    # Older releases lack this, and keep every float fixed anyway.
+    shapes = torch.fx.experimental.symbolic_shapes
+    return shapes.guard_scalar(x) if hasattr(shapes, "guard_scalar") else x

@@ -2,13 +2,14 @@
 
 from dglsampler.transforms._batch import batch, unbatch
 from dglsampler.transforms._edges import (
+    add_edges,
     add_reverse_edges,
     add_self_loop,
-    edge_type_subgraph,
     remove_edges,
     remove_self_loop,
     reverse,
     to_bidirected,
+    to_simple,
 )
 from dglsampler.transforms._homogeneous import to_homogeneous
 from dglsampler.transforms._readout import (
@@ -25,18 +26,22 @@ from dglsampler.transforms._readout import (
     sum_edges,
     sum_nodes,
 )
+from dglsampler.transforms._subgraphs import edge_subgraph, edge_type_subgraph, node_type_subgraph
 
 __all__ = [
+    "add_edges",
     "add_reverse_edges",
     "add_self_loop",
     "batch",
     "broadcast_edges",
     "broadcast_nodes",
+    "edge_subgraph",
     "edge_type_subgraph",
     "max_edges",
     "max_nodes",
     "mean_edges",
     "mean_nodes",
+    "node_type_subgraph",
     "readout_edges",
     "readout_nodes",
     "remove_edges",
@@ -48,5 +53,6 @@ __all__ = [
     "sum_nodes",
     "to_bidirected",
     "to_homogeneous",
+    "to_simple",
     "unbatch",
 ]

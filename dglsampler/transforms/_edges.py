@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -10,7 +10,7 @@ import torch
 import dglsampler.function as fn
 from dglsampler.graph._adjacency import Adjacency
 from dglsampler.graph._construct import assemble_graph
-from dglsampler.graph._frame import Frame
+from dglsampler.graph._frame import Frame, check_column
 from dglsampler.graph._graph import Graph
 from dglsampler.graph._ids import EID, Ids, as_ids
 from dglsampler.graph._schema import CanonicalEtype, Etype
@@ -57,6 +57,49 @@ def remove_self_loop(g: Any, etype: Etype | None = None) -> Graph:
     key = _within_one_type(g, etype)
     src, dst = g._adjacency(key).coo()
     return remove_edges(g, (src == dst).nonzero()[:, 0], key)
+
+
+def add_edges(
+    g: Any,
+    u: Ids,
+    v: Ids,
+    data: Mapping[str, torch.Tensor] | None = None,
+    etype: Etype | None = None,
+) -> Graph:
+    """`g` with edges from its nodes `u` to its nodes `v`, after its own. Either may be one id.
+
+    `data` holds the new edges' fields. A field is 0 on the old or new edges that lack it.
+    """
+    g = as_whole_graph(g)
+    key = g.to_canonical_etype(etype)
+    adjacency, frame, data = g._adjacency(key), g._edge_frame(key), data or {}
+    counts = adjacency.num_src, adjacency.num_dst
+    src, dst = (as_ids(x, n, f"{t!r} node", g.device) for x, n, t in zip((u, v), counts, key[::2]))
+    if len(src) != len(dst) and 1 not in (len(src), len(dst)):
+        raise ValueError(
+            f"Expected as many sources as destinations, got {len(src)} and {len(dst)}."
+        )
+    src, dst = torch.broadcast_tensors(src, dst)
+    for name, column in data.items():
+        check_column(name, column, len(src), g.device, "new edges")
+    if g._batch_counts is not None:
+        owners = (
+            torch.repeat_interleave(g.batch_num_nodes(t))[x] for t, x in zip(key[::2], (src, dst))
+        )
+        if not torch.equal(*owners):
+            raise ValueError("Expected edges within one graph of the batch, got one between two.")
+
+    fields = Frame(frame.num_rows + len(src))
+    for name in dict.fromkeys([*frame, *data]):
+        like = frame[name] if name in frame else data[name]
+        fields[name] = torch.cat(
+            [
+                side[name] if name in side else like.new_zeros((rows, *like.shape[1:]))
+                for side, rows in ((frame, frame.num_rows), (data, len(src)))
+            ]
+        )
+    src, dst = (torch.cat(ends) for ends in zip(adjacency.coo(), (src, dst)))
+    return _with_relations(g, {key: (Adjacency.from_coo(src, dst, *counts), fields)})
 
 
 def remove_edges(g: Any, eids: Ids, etype: Etype | None = None, store_ids: bool = False) -> Graph:
@@ -118,21 +161,37 @@ def to_bidirected(g: Any, copy_ndata: bool = False) -> Graph:
     g = as_whole_graph(g)
     relations: _Relations = {}
     for key in g.canonical_etypes:
-        src, dst = (ends.long() for ends in g._adjacency(_within_one_type(g, key)).coo())
+        src, dst = g._adjacency(_within_one_type(g, key)).coo()
         count = g.num_nodes(key[0])
-        pairs = torch.cat([src * count + dst, dst * count + src]).unique()
-        ends = pairs // max(count, 1), pairs % max(count, 1)
-        relations[key] = (Adjacency.from_coo(*ends, count, count), Frame(len(pairs)))
+        simple, _ = _distinct_edges(torch.cat([src, dst]), torch.cat([dst, src]), count, count)
+        relations[key] = (simple, Frame(simple.num_edges))
     return _with_relations(g, relations, copy_ndata)
 
 
-def edge_type_subgraph(graph: Any, etypes: Sequence[Etype]) -> Graph:
-    """These relations of a graph and the node types at their ends, sharing its tensors."""
-    g = as_whole_graph(graph)
-    keys = [g.to_canonical_etype(etype) for etype in etypes]
-    frames = {ntype: g._node_frame(ntype).clone() for key in keys for ntype in key[::2]}
-    relations = {key: (g._adjacency(key), g._edge_frame(key).clone()) for key in keys}
-    return assemble_graph(frames, relations, g.idtype, g.device)
+def to_simple(g: Any, return_counts: str | None = "count", *, copy_ndata: bool = True) -> Graph:
+    """`g` without parallel edges or edge fields, sorted by source and then destination.
+
+    The edge field `return_counts` says how many edges each one stands for.
+    """
+    g = as_whole_graph(g)
+    relations: _Relations = {}
+    for key in g.canonical_etypes:
+        adjacency = g._adjacency(key)
+        simple, counts = _distinct_edges(*adjacency.coo(), adjacency.num_src, adjacency.num_dst)
+        fields = {return_counts: counts.to(g.idtype)} if return_counts else {}
+        relations[key] = (simple, Frame(len(counts), {**fields}))
+    return _with_relations(g, relations, copy_ndata)
+
+
+def _distinct_edges(
+    src: torch.Tensor, dst: torch.Tensor, num_src: int, num_dst: int
+) -> tuple[Adjacency, torch.Tensor]:
+    """Each pair once, sorted, and how often it came."""
+    if num_src * num_dst >= 2**63:
+        raise ValueError(f"Expected under 2**63 possible pairs, got {num_src} by {num_dst} nodes.")
+    pairs, counts = (src.long() * num_dst + dst).unique(return_counts=True)
+    ends = pairs // max(num_dst, 1), pairs % max(num_dst, 1)
+    return Adjacency.from_coo(*ends, num_src, num_dst), counts
 
 
 def _within_one_type(g: Graph, etype: Etype | None) -> CanonicalEtype:

@@ -76,6 +76,29 @@ def test_a_users_own_model_compiles(backend):
     check(model, [(block,) for block in blocks], [g.ndata["x"], *model.parameters()], backend)
 
 
+def test_dynamic_shapes_compile_once():
+    g, blocks = batches()
+    layer, table = LAYERS["gat"](ds.nn).to(DEVICE), torch.randn(3, 6, device=DEVICE)
+    message = ds.compile(lambda edges: {"m": edges.src["x"] * table[edges.data["type"]] * 0.5})
+
+    def model(block):
+        block = block.local_var()
+        block.update_all(message, fn.sum("m", "h"))
+        return layer(block, "x").sum(1)[:, :1] + block.dstdata["h"]
+
+    counter = CompileCounterWithBackend("aot_eager")
+    compiled = torch.compile(model, backend=counter, fullgraph=True, dynamic=True)
+    counts = set()
+    for block in blocks:
+        assert_same(compiled(block), model(block), [g.ndata["x"]], 2e-4)
+        counts.add(counter.frame_count)
+    assert len(counts) == 1
+    if DEVICE == "cpu":
+        g.edata["type"] += 5
+        with pytest.raises(RuntimeError, match="ids in"):
+            compiled(block_of(g))
+
+
 def test_heterogeneous_models_compile():
     layer = typed_layer(ds.nn)
 

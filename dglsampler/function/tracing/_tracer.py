@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from dglsampler.function._dynamo import constant_under_compile
+from dglsampler.function._dynamo import constant_under_compile, fixed_number
 from dglsampler.function._lowering import Operand, slots_of
 from dglsampler.function.tracing._axes import ALL_EDGES
 from dglsampler.function.tracing._operations import ALIASES, OPS
@@ -142,7 +142,10 @@ class Tape:
             raise Untraceable("indexing by anything but a field of ids cannot be traced.")
         field = index._operand
         ids = field.gathered()
-        if not torch.compiler.is_compiling() and len(ids):
+        if torch.compiler.is_compiling():
+            in_range = ((ids >= 0) & (ids < table.shape[0])).all()
+            torch._assert_async(in_range, "Expected ids in [0, rows) to index a captured table.")
+        elif len(ids):
             low, high = torch.stack(torch.aminmax(ids)).tolist()
             if low < 0 or high >= len(table):
                 raise Untraceable("indexing by ids outside [0, rows) cannot be traced.")
@@ -171,7 +174,7 @@ class Tape:
         # With its kind, because 1, 1.0 and True are equal keys and promote differently.
         for kind in (bool, int, float):
             if isinstance(x, kind):
-                return kind.__name__, kind(x)
+                return kind.__name__, fixed_number(kind(x))
         if x is None or x is Ellipsis or isinstance(x, str | torch.dtype):
             return "constant", x
         if hasattr(x, "item") and getattr(x, "shape", None) == ():
