@@ -1,0 +1,64 @@
+import pytest
+import torch
+
+import dglsampler as ds
+
+
+def typed():
+    sizes = {("a", "x", "b"): 9, ("b", "y", "b"): 30, ("b", "z", "a"): 0, ("c", "w", "a"): 4}
+    edges = {relation: tuple(torch.randint(5, (2, count))) for relation, count in sizes.items()}
+    g = ds.heterograph(edges, {"a": 5, "b": 7, "c": 5})
+    g.ndata["h"] = {ntype: torch.randn(g.num_nodes(ntype), 3) for ntype in g.ntypes}
+    g.edata["h"] = {relation: torch.randn(count, 2) for relation, count in sizes.items()}
+    return g
+
+
+def contents(g):
+    def fields(data):
+        return {name: (x.dtype, x.tolist()) for name, x in data.items()}
+
+    nodes = {ntype: (g.num_nodes(ntype), fields(g.nodes[ntype].data)) for ntype in g.ntypes}
+    return nodes | {
+        relation: (torch.stack(g.edges(etype=relation)).tolist(), fields(g.edges[relation].data))
+        for relation in g.canonical_etypes
+    }
+
+
+IDS = torch.tensor([4, 0, 3])
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda m, g: m.add_edges(g, IDS, IDS + 2, {"new": torch.ones(3, 2)}, "x"),
+        lambda m, g: m.add_edges(g, 1, IDS, {"h": torch.ones(3, 2)}, "y"),
+        lambda m, g: m.to_simple(g),
+        lambda m, g: m.to_simple(g["y"], None, copy_ndata=False),
+        lambda m, g: m.edge_subgraph(g, {"x": IDS, "y": torch.arange(30) % 4 == 0}),
+        lambda m, g: m.edge_subgraph(g["y"], IDS, store_ids=False),
+        lambda m, g: m.edge_subgraph(g, {"w": IDS[1:]}, relabel_nodes=False),
+        lambda m, g: m.node_type_subgraph(g, ["b", "a"]),
+    ],
+)
+def test_they_equal_dgls(dgl, call):
+    g = typed()
+    before = contents(g)
+    assert contents(call(ds, g)) == contents(call(dgl, g.to_dgl()))
+    assert contents(g) == before
+
+
+def test_new_edges_stay_with_their_graph_of_a_batch():
+    batch = ds.batch([ds.graph(([0], [1]))] * 2)
+    first, second = ds.unbatch(ds.add_edges(batch, [1], [0]))
+    assert (first.edges()[0].tolist(), second.edges()[0].tolist()) == ([0, 1], [0])
+    with pytest.raises(ValueError, match="within one graph"):
+        ds.add_edges(batch, [1], [2])
+
+
+def test_what_does_not_fit_is_explained():
+    with pytest.raises(ValueError, match="each of the 9 edges"):
+        ds.edge_subgraph(typed(), {"x": torch.ones(3, dtype=torch.bool)})
+    with pytest.raises(ValueError, match="keep one of"):
+        ds.node_type_subgraph(typed(), ["c"])
+    with pytest.raises(ValueError, match="got 3 and 2"):
+        ds.add_edges(typed(), IDS, IDS[:2], etype="x")
