@@ -8,8 +8,9 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints-dev.txt
 demo: $(VENV)/.installed
 	$(BIN)/python examples/hetero_sage.py
 
+# Two workers share the cores, so idle OpenMP threads must sleep and not spin.
 test: lint
-	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal
+	OMP_WAIT_POLICY=PASSIVE $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -83,10 +83,10 @@ def kernel_rows(g: ds.Graph, size: str, widths: tuple[int, ...]) -> Iterator[tup
         )
 
 
-def _layer_pair(name: str) -> tuple[torch.nn.Module, torch.nn.Module]:
+def layer_pair(name: str, device: str) -> tuple[torch.nn.Module, torch.nn.Module]:
     """PyG's layer and ours, with the same weights."""
-    theirs = getattr(pyg, name)(128, 32, heads=4, add_self_loops=False).cuda()
-    ours = getattr(ds.nn, name)(128, 32, 4, allow_zero_in_degree=True).cuda()
+    theirs = getattr(pyg, name)(128, 32, heads=4, add_self_loops=False).to(device)
+    ours = getattr(ds.nn, name)(128, 32, 4, allow_zero_in_degree=True).to(device)
     if name == "GATConv":
         theirs.lin, theirs.att_src, theirs.att_dst = ours.fc, ours.attn_l, ours.attn_r
     else:
@@ -109,7 +109,7 @@ def layer_rows(g: ds.Graph, name: str) -> Iterator[tuple]:
         wanted = [x, *layer.parameters()]
         return lambda: torch.autograd.grad(layer(*inputs).flatten(1), wanted, cotangent)[0]
 
-    their_layer, our_layer = _layer_pair(name)
+    their_layer, our_layer = layer_pair(name, "cuda")
     theirs, ours = both_passes(their_layer, x, torch.stack(g.edges())), both_passes(our_layer, g, x)
     yield timed(f"{name}, forward and backward", "PyG", theirs, ours, 4)
     peaks = _peak_megabytes(theirs), _peak_megabytes(ours)

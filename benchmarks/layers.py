@@ -12,6 +12,7 @@ import psutil
 import torch
 import torch.nn.functional as F
 from common import compare, power_law_edges, print_table
+from gpu_passing import layer_pair
 
 import dglsampler as ds
 import dglsampler.function as fn
@@ -27,7 +28,7 @@ def graph(size: str) -> ds.Graph:
     return ds.graph((src, dst), num_nodes=num_nodes)
 
 
-def row(work: str, theirs: Call, ours: Call, target: float, repeats: int = 3) -> tuple:
+def row(work: str, theirs: Call, ours: Call, target: object, repeats: int = 3) -> tuple:
     for mine, reference in zip(ours(), theirs(), strict=True):
         assert (mine - reference).norm() <= 1e-3 * reference.norm(), f"{work}: results differ"
     times = compare({"dgl": theirs, "ours": ours}, repeats, warmups=0)
@@ -119,6 +120,20 @@ def accelerate(data: Path | None) -> Rows:
     yield row("DGL's GATConv under accelerate()", stock, accelerated, 2)
 
 
+def pyg(data: Path | None) -> Rows:
+    """The same attention layers in PyG, with PyG's time in the baseline's column."""
+    g = graph("medium")
+    x, cotangent = _layer_inputs(g)
+    for name in ("GATConv", "GATv2Conv"):
+        theirs, ours = layer_pair(name, "cpu")
+        edge_index = torch.stack(g.edges())
+        calls = (
+            both_passes(lambda f=theirs, e=edge_index: f(x, e).view_as(cotangent), [x], cotangent),
+            both_passes(lambda f=ours: f(g, x), [x], cotangent),
+        )
+        yield row(f"{name}, beside PyG's", *calls, "", repeats=1)
+
+
 def relations(data: Path | None) -> Rows:
     if data is None:
         return
@@ -208,7 +223,7 @@ def step(data: Path | None) -> Rows:
     yield "step, its dense layers alone (floor)", "", times["dense"], theirs / times["dense"], ""
 
 
-WORKLOADS = {each.__name__: each for each in (gat, gatv2, accelerate, relations, tiny, step)}
+WORKLOADS = {each.__name__: each for each in (gat, gatv2, accelerate, pyg, relations, tiny, step)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -219,4 +234,4 @@ if __name__ == "__main__":
     results = [
         each for name in options.names or WORKLOADS for each in WORKLOADS[name](options.data)
     ]
-    print_table(("work", "DGL ms", "our ms", "ratio", "target"), results)
+    print_table(("work", "baseline ms", "our ms", "ratio", "target"), results)
