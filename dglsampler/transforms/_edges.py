@@ -177,7 +177,8 @@ def to_simple(g: Any, return_counts: str | None = "count", *, copy_ndata: bool =
     relations: _Relations = {}
     for key in g.canonical_etypes:
         adjacency = g._adjacency(key)
-        simple, counts = _distinct_edges(*adjacency.coo(), adjacency.num_src, adjacency.num_dst)
+        src, dst = adjacency.coo()
+        simple, counts = _distinct_edges(src, dst, adjacency.num_src, adjacency.num_dst)
         fields = {return_counts: counts.to(g.idtype)} if return_counts else {}
         relations[key] = (simple, Frame(len(counts), {**fields}))
     return _with_relations(g, relations, copy_ndata)
