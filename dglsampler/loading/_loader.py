@@ -186,6 +186,12 @@ class DataLoader:
                     "so its batches would differ. To start at an epoch instead, use set_epoch."
                 )
         start = _at_least(0, state["epoch"], "epoch"), _at_least(0, state["batch"], "batch")
+        for name in ("order_seed", "draw_seed", "sampler_seed"):
+            if not isinstance(state[name], int) and (name, state[name]) != ("sampler_seed", None):
+                raise ValueError(
+                    f"Expected an integer {name} in the state, got {state[name]!r}. "
+                    "Pass the result of DataLoader.state_dict()."
+                )
         self._start = self._reached = start
         if not own_seeds:
             self._order_seed = state["order_seed"]

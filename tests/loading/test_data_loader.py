@@ -100,6 +100,15 @@ def test_a_state_between_epochs_resumes_at_the_next(g):
         make(g, batch_size=8).load_state_dict(loader.state_dict())
 
 
+@pytest.mark.parametrize("name", ["order_seed", "draw_seed", "sampler_seed"])
+def test_a_damaged_state_is_refused_and_changes_nothing(g, name):
+    loader = make(g)
+    state = loader.state_dict()
+    with pytest.raises(ValueError, match=name):
+        loader.load_state_dict(state | {"epoch": 3, name: "7"})
+    assert loader.state_dict() == state
+
+
 def test_no_thread_outlives_a_break_or_an_error(g):
     for _ in make(g, num_workers=2):
         assert loader_threads()
