@@ -6,6 +6,7 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 
 from dglsampler.graph._ids import NID, id_tensor
@@ -65,7 +66,8 @@ def _plain_plan(schema: Schema) -> HopPlan:
 
 def _node_ids(graph: Any, ntype: str, chosen: Any) -> torch.Tensor:
     count = graph.num_nodes(pick_ntype(ntype, graph.ntypes))
-    if getattr(chosen, "dtype", None) not in (torch.bool, bool):
+    chosen = chosen if isinstance(chosen, torch.Tensor) else np.asarray(chosen)
+    if chosen.dtype not in (torch.bool, bool):
         return id_tensor(chosen, f"{ntype!r} node")
     if tuple(chosen.shape) != (count,):
         raise ValueError(

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -73,7 +74,8 @@ def _of_types(g: Graph, ntypes: list[str], keys: list[CanonicalEtype]) -> Graph:
 
 def _edge_ids(g: Graph, key: CanonicalEtype, chosen: Any) -> Tensor:
     count = g.num_edges(key)
-    if getattr(chosen, "dtype", None) in (torch.bool, bool):
+    chosen = chosen if isinstance(chosen, Tensor) else np.asarray(chosen)
+    if chosen.dtype in (torch.bool, bool):
         if tuple(chosen.shape) != (count,):
             raise ValueError(
                 f"Expected a mask with one entry for each of the {count} edges of {key}, "

@@ -62,3 +62,9 @@ def test_what_does_not_fit_is_explained():
         ds.node_type_subgraph(typed(), ["c"])
     with pytest.raises(ValueError, match="got 3 and 2"):
         ds.add_edges(typed(), IDS, IDS[:2], etype="x")
+
+
+def test_a_list_of_bools_is_a_mask():
+    g, mask = ds.graph(([0, 1, 2], [1, 2, 0])), [True, False, True]
+    assert ds.node_subgraph(g, mask).ndata[ds.NID].tolist() == [0, 2]
+    assert ds.edge_subgraph(g, mask).edata[ds.EID].tolist() == [0, 2]
