@@ -31,7 +31,9 @@ def command(capsys):
             status = main(words.split())
         except SystemExit as stop:
             status = stop.code
-        return status, *capsys.readouterr()
+        out, err = capsys.readouterr()
+        # As a terminal shows it: a slow run draws a progress bar, and then wipes it.
+        return status, out, "\n".join(line.rpartition("\r")[2] for line in err.split("\n"))
 
     return run
 
