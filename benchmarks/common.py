@@ -28,12 +28,17 @@ def power_law_edges(size: str, device: str = "cpu") -> tuple[torch.Tensor, torch
 
 
 def compare(
-    contenders: Mapping[str, Callable[[], object]], repeats: int = 7, warmups: int = 1
+    contenders: Mapping[str, Callable[[], object]],
+    repeats: int = 7,
+    warmups: int = 1,
+    between: Callable[[], object] | None = None,
 ) -> dict[str, float]:
-    """Median milliseconds of each call, warmed up and then taken in turn."""
+    """Median milliseconds of each call, warmed up and then taken in turn. `between` is untimed."""
     times: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(warmups + repeats):
         for name, call in contenders.items():
+            if between is not None:
+                between()
             _wait_for_gpu()
             start = time.perf_counter()
             call()

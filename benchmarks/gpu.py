@@ -11,7 +11,7 @@ from pathlib import Path
 import torch
 
 ROOT = Path(__file__).resolve().parents[1]
-ON_THE_GPU = "(triton or cuda or transfer or nccl or torch_compile) and not ahead"
+ON_THE_GPU = "(triton or cuda or transfer or nccl or torch_compile) and not ahead_of_time"
 
 
 def run_tests() -> int:
@@ -25,16 +25,20 @@ def main() -> None:
     if not torch.cuda.is_available():
         sys.exit("This needs a CUDA GPU. Without one, `make test` checks the kernels' logic.")
     start = time.perf_counter()
-    failed = run_tests()
-
-    # Now, so that a checkout works without being installed.
+    # So that a checkout works without being installed.
     sys.path.insert(0, str(ROOT))
     import gpu_passing
     import gpu_sampling
     from common import print_table
 
+    failed = run_tests()
     print(f"\n{torch.cuda.get_device_name()}, torch {torch.__version__}\n")
-    print_table(gpu_passing.HEADER, [*gpu_passing.rows(), *gpu_sampling.rows()])
+    rows = []
+    try:
+        for workloads in (gpu_passing.rows, gpu_sampling.rows):
+            rows.extend(workloads())
+    finally:
+        print_table(gpu_passing.HEADER, rows)
     print(f"Tests {'FAILED' if failed else 'passed'}; {time.perf_counter() - start:.0f} s in all.")
     sys.exit(failed)
 

@@ -121,15 +121,13 @@ def graph(size: str) -> ds.Graph:
     return ds.graph((src, dst), num_nodes=num_nodes)
 
 
-def rows() -> list[tuple]:
+def rows() -> Iterator[tuple]:
     medium = graph("medium")
-    return [
-        *kernel_rows(medium, "medium", WIDTHS),
-        *layer_rows(medium, "GATConv"),
-        *layer_rows(medium, "GATv2Conv"),
-        *kernel_rows(graph("large"), "large", (16, 64)),
-    ]
+    yield from kernel_rows(medium, "medium", WIDTHS)
+    yield from layer_rows(medium, "GATConv")
+    yield from layer_rows(medium, "GATv2Conv")
+    yield from kernel_rows(graph("large"), "large", (16, 64))
 
 
 if __name__ == "__main__":
-    print_table(HEADER, rows())
+    print_table(HEADER, list(rows()))

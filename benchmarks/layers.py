@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import argparse
+import ctypes
+import functools
 import itertools
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -28,10 +31,17 @@ def graph(size: str) -> ds.Graph:
     return ds.graph((src, dst), num_nodes=num_nodes)
 
 
-def row(work: str, theirs: Call, ours: Call, target: object, repeats: int = 3) -> tuple:
+def row(
+    work: str,
+    theirs: Call,
+    ours: Call,
+    target: object,
+    repeats: int = 3,
+    between: Call | None = None,
+) -> tuple:
     for mine, reference in zip(ours(), theirs(), strict=True):
         assert (mine - reference).norm() <= 1e-3 * reference.norm(), f"{work}: results differ"
-    times = compare({"dgl": theirs, "ours": ours}, repeats, warmups=0)
+    times = compare({"dgl": theirs, "ours": ours}, repeats, warmups=0, between=between)
     return work, times["dgl"], times["ours"], times["dgl"] / times["ours"], target
 
 
@@ -149,7 +159,9 @@ def relations(data: Path | None) -> Rows:
 
         return both_passes(forward, [h], cotangent)
 
-    yield row("relations", on(g.to_dgl(), dgl.function), on(g, fn), 15, repeats=5)
+    # DGL leaves hundreds of megabytes on glibc's heap, and the next caller would pay to free them.
+    trim = functools.partial(ctypes.CDLL(None).malloc_trim, 0) if sys.platform == "linux" else None
+    yield row("relations", on(g.to_dgl(), dgl.function), on(g, fn), 15, repeats=5, between=trim)
 
 
 def tiny(data: Path | None) -> Rows:
@@ -169,16 +181,19 @@ def tiny(data: Path | None) -> Rows:
 SIZES = (100, 256, 256, 47)
 
 
-def _training_step(nn: object, loader: object, first_input: Callable) -> Call:
+def _training_step(nn: object, loader: object, first_input: Callable, relu_inside: bool) -> Call:
+    """The ReLU is either the layers' `activation` argument, or a call between them."""
     torch.manual_seed(0)
     layers = torch.nn.ModuleList(nn.SAGEConv(*pair, "mean") for pair in itertools.pairwise(SIZES))
+    for layer in layers[:-1]:
+        layer.activation = F.relu if relu_inside else None
     optimizer, batches = torch.optim.Adam(layers.parameters()), iter(loader)
 
     def step() -> None:
         blocks = next(batches)[2]
         h = layers[0](blocks[0], first_input(blocks[0]))
         for layer, block in zip(layers[1:], blocks[1:]):
-            h = layer(block, h.relu())
+            h = layer(block, h if relu_inside else h.relu())
         optimizer.zero_grad()
         F.cross_entropy(h, blocks[-1].dstdata["label"]).backward()
         optimizer.step()
@@ -210,17 +225,24 @@ def step(data: Path | None) -> Rows:
     g.ndata["label"] = torch.randint(SIZES[-1], (g.num_nodes(),))
     seeds, fanouts, batching = g.nodes(), [5, 10, 15], {"batch_size": 1024, "shuffle": True}
     ours = ds.DataLoader(g, seeds, ds.NeighborSampler(fanouts), **batching)
-    calls = {"ours": _training_step(ds.nn, ours, lambda block: "feat")}
     converted = g.to_dgl()
-    for fused in (True, False):
-        sampler = dgl.dataloading.NeighborSampler(fanouts, fused=fused)
-        loader = dgl.dataloading.DataLoader(converted, seeds, sampler, **batching)
-        calls[f"dgl {fused}"] = _training_step(dgl.nn, loader, lambda block: block.srcdata["feat"])
-    calls["dense"] = _dense_layers_alone(ds.NeighborSampler(fanouts).sample(g, seeds[:1024])[2])
-    times = compare(calls, repeats=7, warmups=2)
-    theirs = min(times["dgl True"], times["dgl False"])
-    yield "step", theirs, times["ours"], theirs / times["ours"], 2
-    yield "step, its dense layers alone (floor)", "", times["dense"], theirs / times["dense"], ""
+    dense = _dense_layers_alone(ds.NeighborSampler(fanouts).sample(g, seeds[:1024])[2])
+    for name, inside in (
+        ("ReLU as the layers' argument", True),
+        ("ReLU between the layers", False),
+    ):
+        calls = {"ours": _training_step(ds.nn, ours, lambda block: "feat", inside), "dense": dense}
+        for fused in (True, False):
+            sampler = dgl.dataloading.NeighborSampler(fanouts, fused=fused)
+            loader = dgl.dataloading.DataLoader(converted, seeds, sampler, **batching)
+            calls[f"dgl {fused}"] = _training_step(
+                dgl.nn, loader, lambda b: b.srcdata["feat"], inside
+            )
+        times = compare(calls, repeats=9, warmups=2)
+        theirs = min(times["dgl True"], times["dgl False"])
+        del calls
+        yield f"step, {name}", theirs, times["ours"], theirs / times["ours"], 2
+    yield "step, torch's linear layers alone", "", times["dense"], theirs / times["dense"], ""
 
 
 WORKLOADS = {each.__name__: each for each in (gat, gatv2, accelerate, pyg, relations, tiny, step)}

@@ -1,4 +1,4 @@
-"""Seconds that a new process waits for each first use, with an empty kernel cache and a full one."""
+"""Seconds that a new process waits for each first use, with an empty and a full kernel cache."""
 
 from __future__ import annotations
 

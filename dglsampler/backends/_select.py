@@ -63,7 +63,7 @@ def _check_can_run(backend: Backend, device: torch.device) -> None:
     if backend != "triton":
         return
     if not _has_triton():
-        raise RuntimeError("The forced 'triton' backend needs Triton: pip install triton.")
+        raise RuntimeError("The forced 'triton' backend needs Triton 3.6 or later.")
     if device.type != "cuda" and os.environ.get("TRITON_INTERPRET") != "1":
         raise RuntimeError(
             f"The forced 'triton' backend expects CUDA tensors, got tensors on {device}. "
@@ -73,12 +73,18 @@ def _check_can_run(backend: Backend, device: torch.device) -> None:
 
 @functools.cache
 def _has_triton() -> bool:
-    return importlib.util.find_spec("triton") is not None
+    """One that is new enough: torch 2.9 and earlier bring an older."""
+    if importlib.util.find_spec("triton") is None:
+        return False
+    major, minor, *_ = importlib.import_module("triton").__version__.split(".")
+    return (int(major), int(minor)) >= (3, 6)
 
 
 @functools.cache
 def _announce_reference(device_type: str) -> None:
-    reason = "Triton is not installed" if device_type == "cuda" else "it has no compiled kernels"
+    reason = "it has no compiled kernels"
+    if device_type == "cuda":
+        reason = "Triton 3.6 or later is not installed (torch 2.10 and later bring it)"
     warnings.warn(
         f"dglsampler runs its plain-torch reference backend on '{device_type}', because {reason}. "
         "Results are the same, but it is slower and stores per-edge messages.",

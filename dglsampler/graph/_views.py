@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from dglsampler.graph._frame import Frame, check_column, missing_field
+from dglsampler.graph._frame import Column, Frame, check_column, missing_field
 
 
 class DataView(MutableMapping[str, Any]):
@@ -48,7 +48,8 @@ class DataView(MutableMapping[str, Any]):
         return len(self._frame.columns)
 
     def __repr__(self) -> str:
-        return repr(dict(self))
+        # Printing fetches nothing: on a distributed graph that would need every rank.
+        return repr({name: _shown(column) for name, column in self._frame.columns.items()})
 
 
 class TypedDataView(MutableMapping[str, Any]):
@@ -96,7 +97,19 @@ class TypedDataView(MutableMapping[str, Any]):
         return sum(1 for _ in self)
 
     def __repr__(self) -> str:
-        return repr(dict(self))
+        frames = self._frames.items()
+        return repr(
+            {
+                name: {key: _shown(x.columns[name]) for key, x in frames if name in x}
+                for name in self
+            }
+        )
+
+
+def _shown(column: Column) -> Any:
+    if isinstance(column, torch.Tensor):
+        return column
+    return "not fetched yet" if column.fetched is None else column.fetched
 
 
 class TypeSpace(NamedTuple):

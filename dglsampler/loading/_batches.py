@@ -10,6 +10,9 @@ from typing import Any
 import numpy as np
 import torch
 
+from dglsampler.sampling._readback import to_device
+from dglsampler.sampling._seeds import as_times
+
 Seeds = torch.Tensor | dict[Any, torch.Tensor]
 
 
@@ -36,14 +39,16 @@ class SeedTable:
                 rows[key] = inside - start
 
         def pick(columns: dict[Any, torch.Tensor]) -> Seeds:
-            picked = {key: columns[key][rows[key].to(columns[key].device)] for key in rows}
+            picked = {key: columns[key][to_device(rows[key], columns[key].device)] for key in rows}
             return picked if self._typed else picked[None]
 
         return pick(self._ids), None if self._times is None else pick(self._times)
 
     def _checked_times(self, times: Any) -> dict[Any, torch.Tensor]:
         by_type = times if isinstance(times, Mapping) else {None: times}
-        checked = {key: torch.as_tensor(values) for key, values in by_type.items()}
+        if not isinstance(times, Mapping) and as_times(times).dim() == 0:
+            by_type = {key: as_times(times).expand(len(ids)) for key, ids in self._ids.items()}
+        checked = {key: as_times(values) for key, values in by_type.items()}
         expected = {key: (len(ids),) for key, ids in self._ids.items()}
         found = {key: tuple(values.shape) for key, values in checked.items()}
         if found != expected:

@@ -11,6 +11,7 @@ from dglsampler.backends._sampling._random import fold_ints
 from dglsampler.graph._ids import as_ids, id_tensor
 from dglsampler.graph._schema import CanonicalEtype
 from dglsampler.interop import is_dgl_graph
+from dglsampler.sampling._seeds import as_times
 from dglsampler.sampling._source import open_graph
 
 from ._edges import EdgeIds, Links, SeedEdges, by_relation, read_edges, with_relations
@@ -167,7 +168,7 @@ class EdgePredictionSampler:
 def _with_times(graph: Any, links: Links, seed_time: Any) -> Links:
     given, timed = with_relations(graph, seed_time, "seed_time"), {}
     for etype, edges in links.items():
-        times = torch.as_tensor(given.get(etype, []), device=graph.device)
+        times = as_times(given.get(etype, [])).to(graph.device)
         if times.shape not in ((), edges.src.shape):
             raise ValueError(
                 f"Expected one seed_time, or one for each of the {len(edges.src)} {etype} edges, "

@@ -33,7 +33,7 @@ def end_seeds(graph: Any, groups: list[Links], timed: bool) -> _Seeding:
     for ntype, found in ends.items():
         ids = torch.cat([edges[side] for _, side, edges in found])
         if timed:
-            moments, ranks = torch.cat([e.times for _, _, e in found]).unique(return_inverse=True)
+            moments, ranks = _joined([e.times for _, _, e in found]).unique(return_inverse=True)
             count = max(len(moments), 1)
             keys, places = (ids * count + ranks).unique(return_inverse=True)
             seeds[ntype], times[ntype] = keys // count, moments[keys % count]
@@ -58,8 +58,15 @@ def pair_seeds(graph: Any, groups: list[Links], timed: bool) -> _Seeding:
             placed[etype] = rows, rows + 1
             seeds[ntype] = torch.cat([seeds[ntype], torch.stack([src, dst], 1)])
             if timed and moments is not None:
-                times[ntype] = torch.cat([times[ntype].to(moments.dtype), moments])
+                times[ntype] = _joined([times[ntype], moments])
     return seeds, times, local
+
+
+def _joined(times: list[torch.Tensor]) -> torch.Tensor:
+    """Torch would join integers and float32 as float32, which can round a time into the future."""
+    present = [each for each in times if len(each)] or times[-1:]
+    alike = len({each.dtype for each in present}) == 1
+    return torch.cat(present if alike else [each.double() for each in present])
 
 
 def pair_graph(

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 import dglsampler.function as fn
 from dglsampler.function._compile import compile
-from dglsampler.nn._dense import add_linears
+from dglsampler.nn._dense import activate, add_linears
 from dglsampler.nn._inputs import Activation, Features, Inputs, NeedsInEdges, as_pair, check_choice
 
 _RELU_GAIN = nn.init.calculate_gain("relu")
@@ -148,7 +148,7 @@ class SAGEConv(nn.Module):
             out = self.fc_self(own) + inputs.reduce(message, fn.mean)
         else:
             out = add_linears(self.fc_self, own, self.fc_neigh, self._neighbours(inputs, message))
-        out = out if self.activation is None else self.activation(out)
+        out = activate(self.activation, out)
         return out if self.norm is None else self.norm(out)
 
     def _neighbours(self, inputs: Inputs, message: Any) -> Tensor:

@@ -18,9 +18,12 @@ _DEVICE_SLAB_ELEMENTS = 1 << 24
 
 def is_plain(linear: nn.Module) -> bool:
     """Whether using its weight directly is the same as calling it."""
-    if torch.compiler.is_compiling() or type(linear) is not nn.Linear:
-        return False
-    return not (linear._forward_hooks or linear._forward_pre_hooks or linear._backward_hooks)
+    return not torch.compiler.is_compiling() and _is_unhooked(linear, nn.Linear)
+
+
+def _is_unhooked(module: Any, kind: type) -> bool:
+    hooks = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks")
+    return type(module) is kind and not any(getattr(module, name) for name in hooks)
 
 
 def add_linears(first: nn.Linear, x: Tensor, second: nn.Linear, y: Tensor) -> Tensor:
@@ -32,6 +35,31 @@ def add_linears(first: nn.Linear, x: Tensor, second: nn.Linear, y: Tensor) -> Te
         return first(x).addmm_(y, second.weight.T)
     out = empty((len(x), first.out_features), x.dtype).copy_(first.bias)
     return out.addmm_(x, first.weight.T).addmm_(y, second.weight.T)
+
+
+def activate(activation: Any, out: Tensor) -> Tensor:
+    """`activation(out)`, where `out` is the layer's own and may be overwritten."""
+    if activation is None:
+        return out
+    if torch.compiler.is_compiling() or out.device.type != "cpu" or out._is_view():
+        return activation(out)
+    is_relu = activation in (F.relu, torch.relu) or _is_unhooked(activation, nn.ReLU)
+    return _ReluInPlace.apply(out) if is_relu else activation(out)
+
+
+class _ReluInPlace(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor) -> Tensor:
+        ctx.mark_dirty(x)
+        ctx.save_for_backward(x)
+        return x.relu_()
+
+    @staticmethod
+    def backward(ctx: Any, g: Tensor) -> Tensor:
+        (out,), threshold = ctx.saved_tensors, torch.ops.aten.threshold_backward
+        if torch.is_grad_enabled():
+            return threshold(g, out, 0)
+        return threshold.grad_input(g, out, 0, grad_input=empty(g.shape, g.dtype))
 
 
 def first_rows(x: Tensor, count: int) -> Tensor:

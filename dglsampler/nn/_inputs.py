@@ -101,11 +101,17 @@ class NeedsInEdges(nn.Module):
             "Use dglsampler.add_self_loop(g), or pass allow_zero_in_degree=True."
         )
         if torch.compiler.is_compiling():
-            torch._assert_async((graph.in_degrees() > 0).all(), problem)
+            torch._assert_async(_all_receive(graph), problem)
             return
         # Kept with the structure, because asking makes a GPU wait.
         known = graph._adjacency().cache
         if "all receive" not in known:
-            known["all receive"] = bool((graph.in_degrees() > 0).all())
+            known["all receive"] = bool(_all_receive(graph))
         if not known["all receive"]:
             raise ValueError(problem)
+
+
+def _all_receive(graph: Graph) -> Tensor:
+    receives = graph.in_degrees() > 0
+    # Blocks of static size have padding nodes, whose outputs nobody reads.
+    return (receives | ~graph.dstdata["_MASK"] if "_MASK" in graph.dstdata else receives).all()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextvars
 import dataclasses
 import itertools
 import math
@@ -29,6 +30,8 @@ FieldNames = Sequence[str] | Mapping[Any, Sequence[str]] | None
 _GIVEN_BATCH, _COUNTED_CALL = range(2)
 _KEPT_SCHEMAS = 16
 _Plans = TypeVar("_Plans")
+# The seed times and batch of the call in progress: DGL's `sample_blocks` has no room for them.
+_call_options = contextvars.ContextVar[tuple[Any, int | None]]("options", default=(None, None))
 
 
 class GraphShape(NamedTuple):
@@ -93,6 +96,24 @@ class Sampler(Generic[_Plans]):
         plans, induced = self._plans_for(graph)
         for plan in [*self._hop_plans(plans), *([induced] if induced else [])]:
             source.prepare(plan)
+
+    def sample_blocks(self, g: Any, seed_nodes: Any, exclude_eids: Any = None) -> Any:
+        """What `sample` calls. As in DGL, a subclass may override it."""
+        return self._sample(g, seed_nodes, exclude_eids, *_call_options.get())
+
+    def _sample_through_blocks(
+        self, g: Any, seed_nodes: Any, exclude_eids: Any, seed_time: Any, batch: int | None
+    ) -> tuple[Any, Any, Any]:
+        previous = _call_options.set((seed_time, batch))
+        try:
+            return self.sample_blocks(g, seed_nodes, exclude_eids=exclude_eids)
+        finally:
+            _call_options.reset(previous)
+
+    def _sample(
+        self, g: Any, seed_nodes: Any, exclude_eids: Any, seed_time: Any, batch: int | None
+    ) -> tuple[Any, Any, Any]:
+        raise NotImplementedError
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_calls": self._next_call, "_plans": None, "_unread": None}

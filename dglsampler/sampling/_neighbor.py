@@ -105,6 +105,11 @@ class NeighborSampler(Sampler[_Plans]):
         `exclude_eids` are never drawn. `seed_time` is one time, or one for each seed. With `batch`,
         the sample depends only on it and on the sampler's seed; without, every call draws anew.
         """
+        return self._sample_through_blocks(g, seed_nodes, exclude_eids, seed_time, batch)
+
+    def _sample(
+        self, g: Any, seed_nodes: Any, exclude_eids: Any, seed_time: Any, batch: int | None
+    ) -> tuple[Any, Any, Any]:
         opened = open_graph(g)
         (relations, plans), induced = self._plans_for(opened[0])
         seeds = Seeds.parse(opened[0], seed_nodes)
@@ -119,10 +124,6 @@ class NeighborSampler(Sampler[_Plans]):
         call = Batch(request)
         reached = {ntype: [nodes] for hop in queue(call) for ntype, nodes in hop.reached.items()}
         return self._induced_result(g, call, seeds, induced, reached)
-
-    def sample_blocks(self, g: Any, seed_nodes: Any, exclude_eids: Any = None) -> Any:
-        """`sample`, under the name that DGL's block samplers also answer to."""
-        return self.sample(g, seed_nodes, exclude_eids)
 
     def _check_options(self) -> None:
         check_field_name(self.prob, "prob")

@@ -3,6 +3,7 @@ batch has recurred it is recorded as one CUDA graph and replayed."""
 
 from __future__ import annotations
 
+import copy
 import threading
 import warnings
 from collections.abc import Callable, Sequence
@@ -44,7 +45,11 @@ def _run_or_replay(request: Request, plans: Sequence[HopPlan], queue: Queue) -> 
     recording = recordings.get(key)
     if recording is None:
         if len(recordings) >= _KEPT_SHAPES:
-            recordings.clear()
+            # Recording is dear, so shapes that have one stay, however many others come by.
+            for unrecorded in [shape for shape, each in list(recordings.items()) if not each.tried]:
+                recordings.pop(unrecorded, None)
+        if len(recordings) >= _KEPT_SHAPES:
+            return _run(request, queue)
         recording = recordings[key] = _Recording()
     return recording.run(request, queue)
 
@@ -71,7 +76,7 @@ class _Recording:
         self._lock = threading.Lock()
         self._runs_without_wait = 0
         self._lanes = 0
-        self._tried = False
+        self.tried = False
         self._tape: Any = None
 
     def run(self, request: Request, queue: Queue) -> _Outcome:
@@ -79,8 +84,8 @@ class _Recording:
 
         # Recording would break random numbers or a synchronize() in a training loop beside it.
         on_main_thread = threading.current_thread() is threading.main_thread()
-        if self._runs_without_wait >= _RUNS_BEFORE_RECORDING and on_main_thread and not self._tried:
-            self._tried = True
+        if self._runs_without_wait >= _RUNS_BEFORE_RECORDING and on_main_thread and not self.tried:
+            self.tried = True
             try:
                 self._record(Tape(request.graph.device, self._lanes), request, queue)
             except RuntimeError as error:
@@ -112,7 +117,8 @@ class _Recording:
             }
             with tape.record():
                 batch = Batch(request._replace(seeds=request.seeds._replace(nodes=self._inputs)))
-                self._hops = queue(batch)
+                # Copies, as the cache that holds this recording is weakly keyed by the plans.
+                self._hops = [hop._replace(plan=copy.copy(hop.plan)) for hop in queue(batch)]
                 batch.readback.pack()
         self._seeds = {ntype: batch.seeds[ntype] for ntype in self._inputs}
         self._readback, self._tape = batch.readback, tape

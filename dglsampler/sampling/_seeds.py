@@ -55,7 +55,7 @@ class Seeds(NamedTuple):
         parsed = {}
         for ntype, ids in self.nodes.items():
             given = times.get(ntype, []) if isinstance(times, Mapping) else times
-            vector = given if isinstance(given, torch.Tensor) else torch.from_numpy(np.array(given))
+            vector = as_times(given)
             if vector.is_complex() or vector.shape not in ((), ids.shape[:1]):
                 raise ValueError(
                     f"Expected seed_time to be one real number, or one for each of the {len(ids)} "
@@ -64,6 +64,11 @@ class Seeds(NamedTuple):
             if len(ids):
                 parsed[ntype] = vector.detach().expand(len(ids))
         return parsed
+
+
+def as_times(given: Any) -> torch.Tensor:
+    """Through NumPy, as torch would round Python's floats to float32: 128 s, for a date."""
+    return given if isinstance(given, torch.Tensor) else torch.from_numpy(np.array(given))
 
 
 def _seed_tensor(values: Any, ntype: str) -> torch.Tensor:

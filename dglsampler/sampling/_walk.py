@@ -126,6 +126,11 @@ class WalkTreeSampler(Sampler[_Plans]):
         Each step expands each distinct node once. A model gives the same on the blocks as on the
         union of the steps' edges.
         """
+        return self._sample_through_blocks(g, seed_nodes, exclude_eids, seed_time, batch)
+
+    def _sample(
+        self, g: Any, seed_nodes: Any, exclude_eids: Any, seed_time: Any, batch: int | None
+    ) -> tuple[Any, Any, Any]:
         plans, induced, request = self._begin(g, seed_nodes, exclude_eids, seed_time, batch)
         count = self._num_layers or plans.spec.depth
         if self._static_sizes:
@@ -144,10 +149,6 @@ class WalkTreeSampler(Sampler[_Plans]):
 
             call, layers = run_hops(g, request, self._hop_plans(plans), queue)
         return self._blocks_result(g, call, request.seeds, plans.relations, layers)
-
-    def sample_blocks(self, g: Any, seed_nodes: Any, exclude_eids: Any = None) -> Any:
-        """`sample`, under the name that DGL's block samplers also answer to."""
-        return self.sample(g, seed_nodes, exclude_eids)
 
     def walk_tree(
         self,

@@ -148,6 +148,14 @@ def test_a_graph_does_not_share_its_ids():
     assert g.edges()[0].tolist() == [0, 1] and g.long().edges()[0].dtype == torch.int64
 
 
+def test_printing_a_blocks_fields_fetches_nothing():
+    g = build("heterogeneous", ds, torch.int64)
+    g.nodes["a"].data["h"] = torch.ones(4)
+    _, _, (block,) = ds.NeighborSampler([2]).sample(g, {"a": [0]})
+    assert "not fetched" in repr(block.srcdata) and "not fetched" in repr(block.srcnodes["a"].data)
+    assert repr(block.srcdata["h"]["a"]) in repr(block.srcdata)
+
+
 def test_to_moves_structure_and_fields():
     g = build("heterogeneous", ds, torch.int64)
     g.nodes["a"].data["h"] = torch.ones(4)

@@ -14,9 +14,9 @@ LAYERS = {
     "gcn right": lambda nn: nn.GraphConv(6, 4, "right", **ZERO_OK),
     "gcn none": lambda nn: nn.GraphConv(6, 6, "none", weight=False, **ZERO_OK),
     "sage mean": lambda nn: nn.SAGEConv(6, 4, "mean", norm=F.normalize, activation=F.elu),
-    "sage wide": lambda nn: nn.SAGEConv(6, 9, "mean", bias=False),
+    "sage wide": lambda nn: nn.SAGEConv(6, 9, "mean", bias=False, activation=torch.nn.ReLU()),
     "sage gcn": lambda nn: nn.SAGEConv(6, 4, "gcn"),
-    "sage pool": lambda nn: nn.SAGEConv(6, 4, "pool"),
+    "sage pool": lambda nn: nn.SAGEConv(6, 4, "pool", activation=F.relu),
     "sage lstm": lambda nn: nn.SAGEConv(6, 4, "lstm"),
     "gin": lambda nn: nn.GINConv(torch.nn.Linear(6, 3), "sum", 0.3, True, F.relu),
     "gin max": lambda nn: nn.GINConv(None, "max", 0.3),
@@ -159,6 +159,13 @@ def test_isolated_nodes_are_refused_unless_allowed():
         with pytest.raises(ValueError, match="add_self_loop"):
             layer(whole_graph(), "x")
         assert len(layer(ds.add_self_loop(whole_graph()), "x")) == 12
+
+
+def test_padding_does_not_count_as_isolated():
+    g = ds.add_self_loop(whole_graph())
+    spec = ds.SamplingSpecBuilder(g).seed().sample(1).build()
+    _, _, (block,) = ds.WalkTreeSampler(spec, static_sizes=True).sample(g, [0, 1])
+    assert ds.nn.GATConv(6, 2, 1)(block, "x").isfinite().all()
 
 
 def test_typed_linear_has_second_derivatives_and_checks_types():

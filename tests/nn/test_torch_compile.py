@@ -11,6 +11,7 @@ import dglsampler as ds
 import dglsampler.function as fn
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+pytestmark = pytest.mark.skipif(torch.__version__ < "2.13", reason="needs torch 2.13 or later")
 
 
 @pytest.fixture(autouse=True)

@@ -6,6 +6,7 @@ the operations of a recording, and runs them again into the same buffers.
 """
 
 import contextlib
+import gc
 import os
 
 import pytest
@@ -152,3 +153,15 @@ def test_a_failed_recording_warns_once_and_samples_on(pretend, monkeypatch):
         samples = [sampler.sample(g, seeds, batch=0) for _ in range(5)]
     assert len(caught) == 1
     assert [*map(contents, samples)] == [expected] * 5
+
+
+def test_recordings_outlast_other_shapes_but_not_their_sampler(pretend, monkeypatch):
+    g, sampler = random_graph(), ds.NeighborSampler([2])
+    monkeypatch.setattr(_replay, "_can_replay", lambda request: True)
+    with pretend() as device:
+        for count in (3, 3, 3, 1, 2, 4, 5, 6, 3):
+            sampler.sample(g, torch.arange(count))
+    assert device.replays == 2
+    del sampler
+    gc.collect()
+    assert not g._cache["hops"]

@@ -22,6 +22,10 @@ from dglsampler.ir._edges import GATHER, HASH_MULTIPLIERS, HASH_STRIDE, READ
 from dglsampler.ir._kernel import Kernel
 
 _WARP = 32
+# Two 16-byte loads a thread for each of four edges, in programs small enough to fill a processor.
+_ELEMENTS_PER_THREAD = 8
+_EDGES_IN_FLIGHT = 4
+_LEAST_WARPS = 2
 
 
 class Layout(NamedTuple):
@@ -38,17 +42,14 @@ class Tiling(NamedTuple):
     edges_in_flight: int
 
 
-ELEMENTS_PER_THREAD, WARPS, UNROLL = 8, 2, 4
-
-
 def tiling_of(kernel: Kernel) -> Tiling:
     values = kernel.program.inputs + kernel.program.body
     row = max(math.prod(map(padded, value.shape)) for value in values)
-    num_warps = min(max(row // (_WARP * ELEMENTS_PER_THREAD), WARPS), 16)
+    num_warps = min(max(row // (_WARP * _ELEMENTS_PER_THREAD), _LEAST_WARPS), 16)
     threads = num_warps * _WARP
     # With fewer items than threads, Triton loads ids in the features' layout and converts nothing.
-    items = min(max(threads * ELEMENTS_PER_THREAD // row, 1), threads // 2)
-    return Tiling(num_warps, items, UNROLL if row <= 4096 else 1)
+    items = min(max(threads * _ELEMENTS_PER_THREAD // row, 1), threads // 2)
+    return Tiling(num_warps, items, _EDGES_IN_FLIGHT if row <= 4096 else 1)
 
 
 class Function(NamedTuple):

@@ -81,7 +81,8 @@ class Tape:
         if "axis" in kwargs:
             kwargs["dim"] = kwargs.pop("axis")
         if name == "getitem" and isinstance(args[0], torch.Tensor):
-            return self._look_up(args[0], args[1])
+            lone = isinstance(args[1], tuple) and len(args[1]) == 1
+            return self._look_up(args[0], args[1][0] if lone else args[1])
         if name == "dropout":
             if not kwargs.pop("training", True) or kwargs.get("p") == 0:
                 return args[0]

@@ -11,6 +11,8 @@ from dglsampler.backends._sampling import _random
 _GOLDEN = tl.constexpr(_random.signed(_random.GOLDEN))
 _FIRST_MULTIPLIER = tl.constexpr(_random.signed(_random.FIRST_MULTIPLIER))
 _SECOND_MULTIPLIER = tl.constexpr(_random.signed(_random.SECOND_MULTIPLIER))
+# Triton's cache key covers globals, but not a module's attributes. Naming this brings them in.
+_COLUMNS = tl.constexpr(repr(sorted(item for item in vars(col).items() if item[0].isupper())))
 
 
 @triton.jit
@@ -38,6 +40,7 @@ def below(bits: tl.tensor, bound: tl.tensor) -> tl.tensor:
 
 @triton.jit
 def this_lane(table: tl.tensor) -> tl.tensor:
+    tl.static_assert(_COLUMNS != "")
     return table + tl.program_id(1) * col.COUNT
 
 
