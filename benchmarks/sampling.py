@@ -118,7 +118,7 @@ def main() -> None:
     workloads = ["sample", "sample-weighted", "sample-relations", "subgraph", "variants", "scaling"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", help=f"among {', '.join(workloads)}")
-    parser.add_argument("--data", type=Path, default=Path("../shared/data"))
+    parser.add_argument("--data", type=Path, help="a folder that holds fb15k237.npz")
     options = parser.parse_args()
     if unknown := set(options.workloads) - set(workloads):
         parser.error(f"expected workloads among {workloads}, got {sorted(unknown)}")
@@ -133,10 +133,11 @@ def main() -> None:
     if "sample-weighted" in chosen:
         rows += neighbor_rows("sample-weighted", g, ("8x", ""), FANOUTS, "weight")
     if "sample-relations" in chosen:
-        if (path := options.data / "fb15k237.npz").exists():
-            rows += neighbor_rows("sample-relations", ds.load(path), ("3x", ""), [5, 5])
+        if options.data is not None:
+            relations = ds.load(options.data / "fb15k237.npz")
+            rows += neighbor_rows("sample-relations", relations, ("3x", ""), [5, 5])
         else:
-            print(f"Skipping sample-relations: {path} is missing.")
+            print("Skipping sample-relations, which needs --data.")
     if "subgraph" in chosen:
         rows += subgraph_rows(g)
     if rows:

@@ -1,9 +1,9 @@
 """Graphs split over the ranks of a torch.distributed job."""
 
-from ._graph import DistributedGraph, open_partition
-from ._partition import PartitionReport, partition
-from ._peers import PeerError
-from ._stitch import stitch
+from dglsampler.distributed._graph import DistributedGraph, open_partition
+from dglsampler.distributed._partition import PartitionReport, partition
+from dglsampler.distributed._peers import PeerError
+from dglsampler.distributed._stitch import stitch
 
 __all__ = [
     "DistributedGraph",

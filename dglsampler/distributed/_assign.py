@@ -11,10 +11,9 @@ import scipy.sparse
 import torch
 
 from dglsampler.backends._structure import index_dtype
+from dglsampler.distributed._book import FORMULAS, Placement, TablePlacement, group_by_owner
 from dglsampler.graph._graph import Graph
 from dglsampler.graph._ids import id_tensor
-
-from ._book import FORMULAS, Placement, TablePlacement, group_by_owner
 
 METHODS = (*FORMULAS, "metis")
 

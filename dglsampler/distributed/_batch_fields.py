@@ -8,13 +8,12 @@ from typing import Any
 import torch
 
 from dglsampler.backends._sampling import engine_for
+from dglsampler.distributed._tables import Read, RemoteColumn, Table, Tables
 from dglsampler.graph._frame import Frame, LazyColumn
 from dglsampler.graph._graph import Graph
 from dglsampler.graph._schema import CanonicalEtype
 from dglsampler.loading._samplers import own_sampler
 from dglsampler.loading._transfer import map_leaves
-
-from ._tables import Read, RemoteColumn, Table, Tables
 
 
 def fetch_batch(tables: Tables, batch: Any, sampler: Any) -> None:

@@ -13,17 +13,16 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
+from dglsampler.distributed._batch_fields import fetch_batch
+from dglsampler.distributed._book import HashPlacement, group_by_owner
+from dglsampler.distributed._hops import DistributedSource
+from dglsampler.distributed._part import Part
+from dglsampler.distributed._peers import Peers, Traffic
+from dglsampler.distributed._tables import Read, Table, Tables
 from dglsampler.graph._ids import Ids, as_ids, check_range
 from dglsampler.graph._schema import CanonicalEtype, Etype, pick_ntype, shared_schema
 from dglsampler.io._atomic import PathLike
 from dglsampler.loading._negatives import draw_non_neighbors
-
-from ._batch_fields import fetch_batch
-from ._book import HashPlacement, group_by_owner
-from ._hops import DistributedSource
-from ._part import Part
-from ._peers import Peers, Traffic
-from ._tables import Read, Table, Tables
 
 
 def open_partition(

@@ -13,17 +13,16 @@ import torch
 from dglsampler.backends._sampling._index import EdgeIndex, Excluded
 from dglsampler.backends._sampling._lanes import Drawn, check_edge_count, split
 from dglsampler.backends._structure import index_dtype
+from dglsampler.distributed._book import group_by_owner
+from dglsampler.distributed._part import OwnedEdges, Part
+from dglsampler.distributed._peers import Peers
+from dglsampler.distributed._stitch import merge
+from dglsampler.distributed._tables import Table
 from dglsampler.graph._adjacency import Adjacency
 from dglsampler.graph._schema import CanonicalEtype
 from dglsampler.sampling._indexes import Fields
 from dglsampler.sampling._plan import Draw, Exclusion, Frontier, HopPlan
 from dglsampler.sampling._source import LocalSource
-
-from ._book import group_by_owner
-from ._part import OwnedEdges, Part
-from ._peers import Peers
-from ._stitch import merge
-from ._tables import Table
 
 _CPU = torch.device("cpu")
 

@@ -15,6 +15,16 @@ from typing import Any
 
 import torch
 
+from dglsampler.distributed import _layout
+from dglsampler.distributed._assign import METHODS, place_nodes
+from dglsampler.distributed._book import Placement, TablePlacement
+from dglsampler.distributed._writing import (
+    count_edges,
+    write_book,
+    write_edge_table,
+    write_edges,
+    write_nodes,
+)
 from dglsampler.graph._graph import Graph
 from dglsampler.interop import as_graph
 from dglsampler.io import load
@@ -22,11 +32,6 @@ from dglsampler.io._atomic import PathLike, atomic_folder
 from dglsampler.io._progress import progress_bar
 from dglsampler.io._store_reader import open_store
 from dglsampler.io._store_writer import StoreWriter, is_store
-
-from . import _layout
-from ._assign import METHODS, place_nodes
-from ._book import Placement, TablePlacement
-from ._writing import count_edges, write_book, write_edge_table, write_edges, write_nodes
 
 _MAX_PARTS = torch.iinfo(torch.int16).max
 

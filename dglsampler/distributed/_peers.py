@@ -15,8 +15,7 @@ import torch
 import torch.distributed as dist
 
 from dglsampler.backends.cpu._memory import empty
-
-from ._messages import decode, encode
+from dglsampler.distributed._messages import decode, encode
 
 _RELAYED_ERRORS = {error.__name__: error for error in (ValueError, TypeError, KeyError, IndexError)}
 

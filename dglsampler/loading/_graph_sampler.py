@@ -14,16 +14,15 @@ from dglsampler.backends._sampling._random import fold_ints
 from dglsampler.graph._graph import Graph
 from dglsampler.graph._ids import as_ids
 from dglsampler.interop import as_graph
+from dglsampler.loading._added_edges import with_added_edges
+from dglsampler.loading._batches import Batching
+from dglsampler.loading._samplers import fresh_key
 from dglsampler.sampling import EdgeSampling, TypedWalkTree, WalkTreeSampler
 from dglsampler.sampling._modes import MODE_FOR_ORPHANS, as_mode
 from dglsampler.sampling.spec import SamplingSpec, SamplingSpecBuilder
 from dglsampler.sampling.spec._relations import Schema, check_edge_dir
 from dglsampler.sampling.spec._resolve import resolve_spec
 from dglsampler.sampling.spec._spec import as_spec
-
-from ._added_edges import with_added_edges
-from ._batches import Batching
-from ._samplers import fresh_key
 
 _Mode = EdgeSampling | str | None
 _Split = str | Sequence[str]

@@ -11,13 +11,19 @@ from dglsampler.backends._sampling._random import fold_ints
 from dglsampler.graph._ids import as_ids, id_tensor
 from dglsampler.graph._schema import CanonicalEtype
 from dglsampler.interop import is_dgl_graph
+from dglsampler.loading._edges import (
+    EdgeIds,
+    Links,
+    SeedEdges,
+    by_relation,
+    read_edges,
+    with_relations,
+)
+from dglsampler.loading._negatives import Negatives, UniformNegativeSampler
+from dglsampler.loading._pairs import end_seeds, pair_graph, pair_seeds
+from dglsampler.loading._samplers import fresh_key, own_sampler, takes_batch_number
 from dglsampler.sampling._seeds import as_times
 from dglsampler.sampling._source import open_graph
-
-from ._edges import EdgeIds, Links, SeedEdges, by_relation, read_edges, with_relations
-from ._negatives import Negatives, UniformNegativeSampler
-from ._pairs import end_seeds, pair_graph, pair_seeds
-from ._samplers import fresh_key, own_sampler, takes_batch_number
 
 _EXCLUSIONS = (None, "self", "reverse_id", "reverse_types")
 

@@ -15,12 +15,11 @@ from dglsampler.backends._sampling._random import fold_ints
 from dglsampler.graph._graph import Graph
 from dglsampler.graph._ids import resolve_device
 from dglsampler.interop import as_graph, is_dgl_graph
-
-from ._batches import Batching, Epoch, SeedTable
-from ._dgl_fields import fetch_marked_fields
-from ._prefetch import run_ahead
-from ._samplers import fresh_key, own_sampler, takes_batch_number
-from ._transfer import Transfer, cached_fields, map_leaves, move_leaf
+from dglsampler.loading._batches import Batching, Epoch, SeedTable
+from dglsampler.loading._dgl_fields import fetch_marked_fields
+from dglsampler.loading._prefetch import run_ahead
+from dglsampler.loading._samplers import fresh_key, own_sampler, takes_batch_number
+from dglsampler.loading._transfer import Transfer, cached_fields, map_leaves, move_leaf
 
 _STATE_VERSION = 1
 

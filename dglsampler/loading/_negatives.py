@@ -11,10 +11,9 @@ import torch
 from dglsampler.backends._sampling._random import below, fold, fold_ints
 from dglsampler.graph._adjacency import Adjacency
 from dglsampler.graph._schema import CanonicalEtype
+from dglsampler.loading._edges import by_relation, read_edges
+from dglsampler.loading._samplers import fresh_key
 from dglsampler.sampling._source import open_graph
-
-from ._edges import by_relation, read_edges
-from ._samplers import fresh_key
 
 
 class Negatives(NamedTuple):

@@ -10,8 +10,7 @@ from dglsampler.graph._adjacency import Adjacency
 from dglsampler.graph._construct import assemble_graph
 from dglsampler.graph._frame import Frame
 from dglsampler.graph._schema import CanonicalEtype
-
-from ._edges import EdgeIds, Links
+from dglsampler.loading._edges import EdgeIds, Links
 
 TIME = "_TIME"
 """With times: the node field of a pair graph that holds the time as of which a node is sampled."""

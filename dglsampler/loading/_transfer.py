@@ -14,8 +14,7 @@ import torch
 
 from dglsampler.graph._frame import Column, Frame, LazyColumn
 from dglsampler.graph._graph import Graph
-
-from ._row_cache import RowCache
+from dglsampler.loading._row_cache import RowCache
 
 
 def map_leaves(batch: Any, change: Callable[[Any], Any]) -> Any:

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ._ops import (
+from dglsampler.sampling.spec._ops import (
     SamplingOp,
     SamplingStrategy,
     SeedOp,
@@ -14,8 +14,13 @@ from ._ops import (
     as_sample_size,
     as_strategy,
 )
-from ._relations import CanonicalEtype, Schema, check_edge_dir, relation_name
-from ._spec import SamplingSpec
+from dglsampler.sampling.spec._relations import (
+    CanonicalEtype,
+    Schema,
+    check_edge_dir,
+    relation_name,
+)
+from dglsampler.sampling.spec._spec import SamplingSpec
 
 _Strategy = SamplingStrategy | int | str
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 
-from ._ops import SamplingOp, SeedOp, SymmetricLinkSeedOp
+from dglsampler.sampling.spec._ops import SamplingOp, SeedOp, SymmetricLinkSeedOp
 
 _Seed = SeedOp | SymmetricLinkSeedOp
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, unknown_fields
 
-from ._ops import SamplingOp, SamplingStrategy, SeedOp, SymmetricLinkSeedOp
+from dglsampler.sampling.spec._ops import SamplingOp, SamplingStrategy, SeedOp, SymmetricLinkSeedOp
 
 _PACKAGE = "tensorflow_gnn.sampler"
 _STRATEGY_FIELD = 5

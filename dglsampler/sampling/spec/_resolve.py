@@ -6,9 +6,9 @@ import functools
 from dataclasses import dataclass
 from typing import Any
 
-from ._ops import SamplingStrategy
-from ._relations import Hop, Schema
-from ._spec import SamplingSpec
+from dglsampler.sampling.spec._ops import SamplingStrategy
+from dglsampler.sampling.spec._relations import Hop, Schema
+from dglsampler.sampling.spec._spec import SamplingSpec
 
 SEED = -1
 """Stands for the seeds in `Step.inputs`."""

@@ -9,9 +9,16 @@ from typing import Any
 from google.protobuf import text_format
 from google.protobuf.message import DecodeError, Message
 
-from . import _display, _proto
-from ._ops import SamplingOp, SeedOp, SymmetricLinkSeedOp, as_sample_size, as_strategy, sort_ops
-from ._relations import check_edge_dir
+from dglsampler.sampling.spec import _display, _proto
+from dglsampler.sampling.spec._ops import (
+    SamplingOp,
+    SeedOp,
+    SymmetricLinkSeedOp,
+    as_sample_size,
+    as_strategy,
+    sort_ops,
+)
+from dglsampler.sampling.spec._relations import check_edge_dir
 
 
 class SamplingSpec:
