@@ -77,6 +77,18 @@ def test_a_large_buffer_is_reused_only_once_nothing_refers_to_it():
     assert empty((1900, 1000), torch.float32).data_ptr() == address or sys.platform != "linux"
 
 
+def test_kept_buffers_stay_within_their_limit(monkeypatch):
+    from dglsampler.backends.cpu import _memory
+
+    monkeypatch.setattr(_memory, "_MAX_KEPT_BYTES", 64 << 20)
+    monkeypatch.setattr(_memory, "_lent", {})
+    monkeypatch.setattr(_memory, "_kept", [])
+    for megabytes in (5, 9, 20, 100, 40):
+        alive = [_memory.empty(megabytes << 20, torch.uint8) for _ in range(4)]
+        alive.clear()
+        assert 0 < sum(len(pages) for pages, _ in _memory._kept) <= 64 << 20
+
+
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
 class TestOnCuda:
     def test_results_repeat_and_equal_the_cpus(self):

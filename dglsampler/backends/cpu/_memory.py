@@ -8,11 +8,13 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import functools
 import math
 import mmap
 import sys
 import weakref
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -21,8 +23,10 @@ _LARGE_BYTES = 4 << 20
 _MAX_KEPT_BYTES = 1 << 30
 _MADV_HUGEPAGE = 14
 
-# Oldest first. Without a lock, because a finalizer may run in the middle of anything.
-_kept: list[mmap.mmap] = []
+_Loan = tuple[mmap.mmap, weakref.ref]
+# Without a lock, because a buffer may come back in the middle of anything.
+_lent: dict[int, _Loan] = {}
+_kept: list[_Loan] = []
 
 
 def empty(shape: int | Sequence[int], dtype: torch.dtype) -> torch.Tensor:
@@ -33,7 +37,8 @@ def empty(shape: int | Sequence[int], dtype: torch.dtype) -> torch.Tensor:
         return torch.empty(sizes, dtype=dtype, device="cpu")
     pages = _reuse(size) or _map(size)
     lease = np.frombuffer(pages, np.uint8, size)
-    weakref.finalize(lease, _keep, pages).atexit = False
+    if _make_room(len(pages)):
+        _keep_after(lease, pages)
     return torch.from_numpy(lease).view(dtype).view(sizes).detach()
 
 
@@ -52,12 +57,12 @@ def release_kept() -> None:
 
 
 def _reuse(size: int) -> mmap.mmap | None:
-    for pages in _kept[::-1]:
-        if size <= len(pages) <= size * 1.5:
+    for loan in _kept[::-1]:
+        if size <= len(loan[0]) <= size * 1.5:
             # Another thread may have been quicker.
             with contextlib.suppress(ValueError):
-                _kept.remove(pages)
-                return pages
+                _kept.remove(loan)
+                return loan[0]
     return None
 
 
@@ -72,14 +77,30 @@ def _map(size: int) -> mmap.mmap:
     return pages
 
 
-def _keep(pages: mmap.mmap) -> None:
-    _advise(pages, "MADV_FREE")
-    _kept.append(pages)
-    while sum(map(len, _kept[:])) > _MAX_KEPT_BYTES:
+def _make_room(size: int) -> bool:
+    """Drop the oldest kept buffers, until all that could come back would fit the limit."""
+    room = _MAX_KEPT_BYTES - size - sum(len(pages) for pages, _ in _lent.copy().values())
+    while room >= 0 and sum(len(pages) for pages, _ in _kept[:]) > room:
         del _kept[:1]
+    return room >= 0
 
 
-def _advise(pages: mmap.mmap, advice: str) -> None:
+def _keep_after(lease: np.ndarray, pages: mmap.mmap) -> None:
+    """The callback is all built-ins, because Python drops a Ctrl-C that lands in Python code."""
+    steps: list[Any] = [map(_kept.append, map(_lent.pop, [id(lease)]))]
+    if _can_give_back():
+        steps.insert(0, map(pages.madvise, [mmap.MADV_FREE]))
+    _lent[id(lease)] = pages, weakref.ref(lease, functools.partial(next, zip(*steps)))
+
+
+@functools.cache
+def _can_give_back() -> bool:
+    return _advise(mmap.mmap(-1, mmap.PAGESIZE, flags=mmap.MAP_PRIVATE), "MADV_FREE")
+
+
+def _advise(pages: mmap.mmap, advice: str) -> bool:
     # Only advice: some kernels and sandboxes do not take it.
     with contextlib.suppress(OSError, AttributeError):
         pages.madvise(getattr(mmap, advice))
+        return True
+    return False
