@@ -12,6 +12,12 @@ if not torch.cuda.is_available():
 import dglsampler as ds
 
 
+def pytest_configure(config):
+    # xdist's controller imports the class of each warning, and a plain import of DGL fails.
+    if getattr(config.option, "numprocesses", None) and importlib.util.find_spec("dgl"):
+        ds.import_dgl()
+
+
 @pytest.fixture(autouse=True)
 def _seeded():
     torch.manual_seed(0)
