@@ -22,10 +22,10 @@ from dglsampler.ir._edges import GATHER, HASH_MULTIPLIERS, HASH_STRIDE, READ
 from dglsampler.ir._kernel import Kernel
 
 _WARP = 32
-# Two 16-byte loads a thread for each of four edges, in programs small enough to fill a processor.
-_ELEMENTS_PER_THREAD = 8
-_EDGES_IN_FLIGHT = 4
-_LEAST_WARPS = 2
+# The best of a sweep on an H100: one 16-byte load a thread and edge leaves room for many warps.
+_ELEMENTS_PER_THREAD = 4
+_EDGES_IN_FLIGHT = 2
+_LEAST_WARPS = 4
 
 
 class Layout(NamedTuple):
