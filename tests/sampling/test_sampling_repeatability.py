@@ -6,6 +6,8 @@ import itertools
 import pickle
 import random
 
+import numba
+import numpy as np
 import pytest
 import torch
 from sampling_support import (
@@ -21,6 +23,7 @@ import dglsampler as ds
 from dglsampler.backends._sampling import engine_for
 from dglsampler.backends._sampling._random import below, fold, fold_ints
 from dglsampler.backends._structure import Compressed
+from dglsampler.backends.cpu.sampling._tasks import run_on_lanes
 
 
 @pytest.mark.parametrize("case", range(12))
@@ -86,18 +89,32 @@ def test_the_generator_is_splitmix64():
         assert below(bits, bound).tolist() == [value * bound >> 64 for value in expected]
 
 
-@pytest.mark.parametrize("options", [{}, {"prob": "weight"}, {"induced": True}])
+@pytest.mark.parametrize(
+    "options", [{}, {"prob": "weight"}, {"induced": True}, {"edge_time": "weight"}]
+)
 def test_the_thread_count_changes_nothing(options):
     g, samples = random_graph(nodes=20_000, edges=200_000), []
-    before = torch.get_num_threads()
+    before, time = torch.get_num_threads(), 0.5 if "edge_time" in options else None
     try:
-        for threads in (1, 3):
+        for threads in (1, 3, 16):
             torch.set_num_threads(threads)
             sampler = ds.NeighborSampler([5, 10], seed=3, **options)
-            samples.append(contents(sampler.sample(g, torch.arange(3000))))
+            samples.append(contents(sampler.sample(g, torch.arange(3000), seed_time=time)))
     finally:
         torch.set_num_threads(before)
-    assert samples[0] == samples[1]
+    assert samples[0] == samples[1] == samples[2]
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_a_task_that_fails_on_another_thread_is_reported():
+    @numba.njit(nogil=True)
+    def third_is_greedy(task, tasks, table, lanes):
+        return min(len(np.empty(2**58 if task == 2 else 1)), 1)
+
+    table = np.zeros((1, 1), np.int64)
+    run_on_lanes(third_is_greedy, 2, table, alive=None)
+    with pytest.raises(MemoryError, match="smaller batches"):
+        run_on_lanes(third_is_greedy, 3, table, alive=None)
 
 
 def test_one_sampler_serves_several_threads():

@@ -10,7 +10,8 @@ from collections.abc import Callable
 import llvmlite.binding as llvm
 
 from dglsampler.backends import _disk_cache
-from dglsampler.backends.cpu._threads import NativeFunction
+
+NativeFunction = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 
 _lock = threading.Lock()
 # Engines own the memory that their code runs from.

@@ -30,6 +30,14 @@ def helper(function: Callable[..., Any]) -> Any:
     return numba.njit(inline="always", error_model="numpy")(function)
 
 
+@functools.cache
+def address_of(kernel: Any, arity: int) -> int:
+    """Where a kernel of int64 arguments can be called as C. If it raises there, it returns 0."""
+    signature = (numba.int64,) * arity
+    kernel.compile(signature)
+    return numba.types.CompileResultWAP(kernel.overloads[signature]).__wrapper_address__()
+
+
 class _KernelCache(caching.NullCache):
     """Replaces Numba's cache, whose index file races between processes, which fails on a damaged
     entry or a read-only home, and which misses changes to the helpers that a kernel calls."""

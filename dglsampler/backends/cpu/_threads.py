@@ -19,8 +19,10 @@ from typing import Any
 import torch
 
 from dglsampler.backends._select import IMPORTED_IN_PROCESS
+from dglsampler.backends.cpu._compiler import NativeFunction
+from dglsampler.backends.cpu._native_tasks import NativeTasks
 
-NativeFunction = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+_PythonTask = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
 
 
 def thread_count() -> int:
@@ -40,7 +42,10 @@ def run_parallel(task: Callable[[int], object], count: int) -> None:
         _pool().offer(job, helpers)
         job.work()
     else:
-        team(NativeFunction(lambda _: job.work()), None, thread_count(), 0)
+        # The whole team wakes, but only those that are needed queue for the GIL.
+        enter = _PythonTask(lambda *_: job.work())
+        entries = NativeTasks(ctypes.cast(enter, ctypes.c_void_p).value or 0, helpers + 1, ())
+        team(entries.work, entries.words, thread_count(), 0)
     job.finish()
 
 
@@ -85,7 +90,7 @@ class _Job:
         self._idle = threading.Condition()
         self._error: BaseException | None = None
 
-    def work(self) -> None:
+    def work(self) -> bool:
         with self._idle:
             self._running += 1
         try:
@@ -98,6 +103,7 @@ class _Job:
             with self._idle:
                 self._running -= 1
                 self._idle.notify()
+        return self._error is None
 
     def finish(self) -> None:
         # Should Ctrl-C end this wait, the helpers still hold the task, and so its buffers.

@@ -13,12 +13,13 @@ from dglsampler.backends.cpu._jit import kernel
 from dglsampler.backends.cpu.sampling._buffers import empty
 from dglsampler.backends.cpu.sampling._primitives import load32, load64, routine, store32
 from dglsampler.backends.cpu.sampling._table import lane_table
-from dglsampler.backends.cpu.sampling._tasks import run_holding, task_count
+from dglsampler.backends.cpu.sampling._tasks import run_on_lanes, task_count
 from dglsampler.backends.cpu.sampling._uniform import pick_by_rank
 from dglsampler.backends.cpu.sampling._weighted import pick_by_weight
-from dglsampler.backends.cpu.sampling._window import find_window, prefetch_row, read_lane
+from dglsampler.backends.cpu.sampling._window import find_window, prefetch_row, read_lane, table_at
 
 _ROWS_AHEAD = 96
+_PICKERS = ((pick_by_rank, {col.UNIFORM, col.LAST}), (pick_by_weight, {col.WEIGHTED, col.HEAVIEST}))
 
 
 def draw(lanes: Lanes, inputs: LaneInputs, key: int) -> Drawn:
@@ -26,26 +27,20 @@ def draw(lanes: Lanes, inputs: LaneInputs, key: int) -> Drawn:
     entries = int(table[:, col.SIZE].sum())
     indptr = empty(entries + len(table), torch.int32)
     counters = min(task_count(entries // 8), max(len(table), 1))
-    run_holding(arrays, lambda task: _count(table, task, counters, indptr.data_ptr()), counters)
+    run_on_lanes(_count, counters, table, indptr.data_ptr(), alive=(arrays, indptr))
 
     total = assign_slots(table, table[:, col.NUM_SLOTS])
-    neighbors, eids = empty(total, torch.int64), empty(total, torch.int64)
-    pickers = task_count(total)
-
-    def pick(task: int) -> None:
-        share = (total * task // pickers, total * (task + 1) // pickers)
-        arguments = (table, *share, indptr.data_ptr(), neighbors.data_ptr(), eids.data_ptr())
-        if lanes.picks & {col.UNIFORM, col.LAST}:
-            pick_by_rank(*arguments)
-        if lanes.picks & {col.WEIGHTED, col.HEAVIEST}:
-            pick_by_weight(*arguments)
-
-    run_holding(arrays, pick, pickers)
+    outputs = _, neighbors, eids = indptr, empty(total, torch.int64), empty(total, torch.int64)
+    addresses = [output.data_ptr() for output in outputs]
+    for pick, kinds in _PICKERS:
+        if lanes.picks & kinds:
+            run_on_lanes(pick, task_count(total), table, total, *addresses, alive=(arrays, outputs))
     return Drawn(indptr, neighbors, eids, *layout(table))
 
 
 @kernel
-def _count(table: Any, task: int, tasks: int, indptr: int) -> None:
+def _count(task: int, tasks: int, address: int, lanes: int, indptr: int) -> int:
+    table = table_at(address, lanes)
     for number in range(task, len(table), tasks):
         lane = read_lane(table, number)
         pointers = indptr + 4 * lane[col.FIRST_POINTER]
@@ -56,6 +51,7 @@ def _count(table: Any, task: int, tasks: int, indptr: int) -> None:
             table[number, col.NUM_SLOTS] = _count_sparse_lane(lane, pointers)
         else:
             table[number, col.NUM_SLOTS] = _count_lane(lane, pointers, True)
+    return 1
 
 
 @routine

@@ -11,6 +11,7 @@ import torch
 from dglsampler.backends._sampling import _columns as col
 from dglsampler.backends._sampling._lanes import Drawn, LaneInputs, Lanes, check_edge_count
 from dglsampler.backends.cpu._jit import kernel
+from dglsampler.backends.cpu._threads import run_parallel
 from dglsampler.backends.cpu.sampling._primitives import (
     load64,
     load_index,
@@ -19,7 +20,7 @@ from dglsampler.backends.cpu.sampling._primitives import (
     routine,
 )
 from dglsampler.backends.cpu.sampling._table import lane_table
-from dglsampler.backends.cpu.sampling._tasks import run_holding, task_count
+from dglsampler.backends.cpu.sampling._tasks import task_count
 from dglsampler.backends.cpu.sampling._window import (
     edge_id,
     find_window,
@@ -62,11 +63,12 @@ def induce(lanes: Lanes, inputs: LaneInputs, members: Sequence[torch.Tensor]) ->
         shares += [(number, size * i // parts, size * (i + 1) // parts) for i in range(parts)]
     found = [np.empty((2, 0), np.int64)] * (len(shares) + 1)
 
-    def scan(task: int) -> None:
+    def scan(task: int) -> object:
         number = shares[task][0]
         found[task] = _scan_rows(table, *shares[task], counts[number], *sets[id(members[number])])
+        return arrays  # Known to the table only by address, and needed even after a Ctrl-C.
 
-    run_holding(arrays, scan, len(shares))
+    run_parallel(scan, len(shares))
     pointers = [each.cumsum() for each in counts]
     neighbors, eids = (np.concatenate([edges[part] for edges in found]) for part in range(2))
     check_edge_count(len(eids))

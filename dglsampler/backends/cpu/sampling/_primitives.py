@@ -60,6 +60,14 @@ store64 = _storer(_INT64)
 
 
 @intrinsic
+def int64_pointer(typing_context: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], _INT64.as_pointer())
+
+    return types.CPointer(types.int64)(types.int64), generate
+
+
+@intrinsic
 def prefetch(typing_context: Any, address: Any) -> Any:
     """Start reading `address`, which need not be valid."""
 

@@ -12,8 +12,8 @@ from dglsampler.backends._sampling._lanes import LaneInputs, Lanes
 from dglsampler.backends.cpu._jit import kernel
 from dglsampler.backends.cpu.sampling._buffers import empty
 from dglsampler.backends.cpu.sampling._primitives import load64, prefetch, routine, store64
-from dglsampler.backends.cpu.sampling._tasks import run_holding, task_count
-from dglsampler.backends.cpu.sampling._window import prefetch_row, read_lane, row_bounds
+from dglsampler.backends.cpu.sampling._tasks import run_on_lanes, task_count
+from dglsampler.backends.cpu.sampling._window import prefetch_row, read_lane, row_bounds, table_at
 
 _SPANS_PER_EXCLUDED = 16
 _TILE = 256
@@ -37,8 +37,7 @@ def lane_table(lanes: Lanes, inputs: LaneInputs, key: int) -> tuple[np.ndarray, 
         windows = empty(2 * int(sizes.sum()), torch.int64)
         table[timed, col.TIMELY] = windows.data_ptr() + 16 * (sizes.cumsum() - sizes)
         arrays.append(windows)
-        tasks = task_count(len(windows))
-        run_holding(arrays, lambda task: _bound_by_time(table, task, tasks), tasks)
+        run_on_lanes(_bound_by_time, task_count(len(windows)), table, alive=arrays)
     return table, arrays
 
 
@@ -52,7 +51,8 @@ def _fill_directory(positions: Any, shift: int, directory: Any) -> None:
 
 
 @kernel
-def _bound_by_time(table: Any, task: int, tasks: int) -> None:
+def _bound_by_time(task: int, tasks: int, address: int, lanes: int) -> int:
+    table = table_at(address, lanes)
     searches = np.empty((4, _TILE), np.int64)
     for number in range(len(table)):
         if table[number, col.TIMELY] == 0:
@@ -68,6 +68,7 @@ def _bound_by_time(table: Any, task: int, tasks: int) -> None:
                 store64(lane[col.TIMELY], 2 * entry + 1, high)
             for side in range(1, -1 if lane[col.EARLIEST] else 0, -1):
                 _narrow(lane, first, count, side, searches)
+    return 1
 
 
 @routine

@@ -30,6 +30,7 @@ from dglsampler.backends.cpu.sampling._window import (
     read_edge,
     read_lane,
     share_of,
+    table_at,
 )
 
 _TILE = 128
@@ -43,8 +44,17 @@ _ENTRY, _KEY, _START, _COUNT, _LOW, _SIZE, _FIRST, _LAST, _BITS, _PARTNERS = ran
 
 @kernel
 def pick_by_rank(
-    table: Any, begin: int, end: int, indptr: int, all_neighbors: int, all_eids: int
-) -> None:
+    task: int,
+    tasks: int,
+    address: int,
+    lanes: int,
+    total: int,
+    indptr: int,
+    all_neighbors: int,
+    all_eids: int,
+) -> int:
+    table = table_at(address, lanes)
+    begin, end = total * task // tasks, total * (task + 1) // tasks
     buffer = np.zeros((_PARTNERS + _SHORT_SHUFFLE, _TILE), np.int64)
     for number in range(len(table)):
         first_edge = table[number, col.FIRST_EDGE]
@@ -54,6 +64,7 @@ def pick_by_rank(
             pointers = indptr + 4 * lane[col.FIRST_POINTER]
             outputs = (all_neighbors + 8 * first_edge, all_eids + 8 * first_edge)
             _pick_lane(lane, pointers, share_of(lane, pointers, begin, end), outputs, buffer)
+    return 1
 
 
 @routine

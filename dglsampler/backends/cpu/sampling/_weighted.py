@@ -42,6 +42,7 @@ from dglsampler.backends.cpu.sampling._window import (
     read_lane,
     row_bounds,
     share_of,
+    table_at,
 )
 
 # Each stage of a draw waits on memory, so a tile of rows goes through the stages together.
@@ -83,8 +84,17 @@ def _cumulate(indptr: Any, weights: Any, masses: Any, guide: Any) -> None:
 
 @kernel
 def pick_by_weight(
-    table: Any, begin: int, end: int, indptr: int, all_neighbors: int, all_eids: int
-) -> None:
+    task: int,
+    tasks: int,
+    address: int,
+    lanes: int,
+    total: int,
+    indptr: int,
+    all_neighbors: int,
+    all_eids: int,
+) -> int:
+    table = table_at(address, lanes)
+    begin, end = total * task // tasks, total * (task + 1) // tasks
     for number in range(len(table)):
         lane = read_lane(table, number)
         if lane[col.PICK] < col.WEIGHTED:
@@ -112,6 +122,7 @@ def pick_by_weight(
                 _settle(lane, entry, pointers, neighbors, eids)
         for slot in range(unread, load32(pointers, last_entry)):
             read_edge(lane, neighbors, eids, slot)
+    return 1
 
 
 @routine

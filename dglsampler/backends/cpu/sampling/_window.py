@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
+from numba import carray
 from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from dglsampler.backends._sampling import _columns as col
 from dglsampler.backends.cpu.sampling._primitives import (
     first_above,
+    int64_pointer,
     load32,
     load64,
     load_index,
@@ -18,6 +20,11 @@ from dglsampler.backends.cpu.sampling._primitives import (
 )
 
 _COLUMNS = col.COUNT
+
+
+@routine
+def table_at(address: int, lanes: int) -> Any:
+    return carray(int64_pointer(address), (lanes, _COLUMNS))
 
 
 @routine
