@@ -24,6 +24,10 @@ def fetch_batch(tables: Tables, batch: Any, sampler: Any) -> None:
     for frame, names in _wanted([leaf for leaf in leaves if isinstance(leaf, Graph)], sampler):
         for name in names:
             column = frame.columns.get(name)
+            if column is None and name not in tables.field_names():
+                raise KeyError(
+                    f"Expected a field to prefetch among {tables.field_names()}, got {name!r}."
+                )
             if isinstance(column, RemoteColumn) and column.fetched is None:
                 frames_by_field.setdefault((column.table, name), []).append(frame)
 

@@ -11,7 +11,7 @@ from dglsampler.backends.cpu._memory import empty
 from dglsampler.distributed._book import Placement, group_by_owner
 from dglsampler.distributed._peers import Peers
 from dglsampler.graph._frame import Column, Frame, LazyColumn
-from dglsampler.graph._ids import NID
+from dglsampler.graph._ids import NID, check_range
 from dglsampler.loading._row_cache import RowCache
 
 
@@ -33,6 +33,9 @@ class Tables:
     def add(self, placement: Placement, local: Frame, cache_rows: int = 0) -> Table:
         self._tables.append(Table(self, len(self._tables), placement, local, cache_rows))
         return self._tables[-1]
+
+    def field_names(self) -> list[str]:
+        return sorted({name for table in self._tables for name in table})
 
     def read(self, reads: Sequence[Read], activity: str) -> list[list[torch.Tensor]]:
         """For each read, its fields' rows. One round, which every rank must join."""
@@ -165,6 +168,7 @@ class RemoteColumn(LazyColumn):
 
     def fetch(self) -> torch.Tensor:
         if self.fetched is None:
+            check_range(self.ids, self.table.num_rows, "the sample's")
             ids, places = self.ids.long().unique(return_inverse=True)
             read = Read(self.table, (self.name,), ids)
             ((rows,),) = self.table.tables.read([read], f"reading field {self.name!r}")

@@ -119,6 +119,9 @@ def traffic(folder, rank):
         assert g.traffic.rounds == 4 * len(loader)
         received[name] = g.traffic.bytes_received
     assert received["all"] > received["named"] > received["kept"]
+    misspelt = ds.NeighborSampler([3], prefetch_node_feats=["feet"])
+    with pytest.raises(KeyError, match="'feet'"):
+        list(ds.DataLoader(g, {"paper": torch.arange(10)}, misspelt))
 
 
 def moved_batches(folder, rank):

@@ -85,14 +85,28 @@ def test_a_field_first_fetched_for_inference_can_be_trained_on():
     assert_same(torch.autograd.grad((block.srcdata["h"] * weight).sum(), weight)[0], expected)
 
 
-def test_changed_ids_cannot_send_a_kernel_out_of_bounds():
-    g, _ = make()
-    _, _, (block,) = ds.NeighborSampler([2], seed=0).sample(g, torch.tensor([3, 1]))
-    block.srcdata[ds.NID].fill_(2**30)
-    block.edges()[0].fill_(2**30)
+def sampled_block():
+    g, (h, w) = make()
+    g.ndata["h"] = h.detach()
+    return ds.NeighborSampler([2], seed=0).sample(g, torch.tensor([3, 1]))[2][0], w
+
+
+@pytest.mark.parametrize("wrong", [-1, 8])
+def test_ids_changed_in_place_are_checked_again(wrong):
+    block, _ = sampled_block()
+    block.srcdata[ds.NID][-1] = wrong
+    with ds.use_backend("cpu"), pytest.raises(IndexError, match=rf"\[0, 8\), got {wrong}"):
+        block.update_all(fn.copy_u("h", "m"), fn.sum("m", "out"))
+
+
+def test_ids_changed_after_the_check_cannot_send_a_kernel_out_of_bounds():
+    block, w = sampled_block()
     with ds.use_backend("cpu"):
-        block.update_all(fn.copy_u("h", "m"), fn.max("m", "out"))
-    assert block.dstdata["out"].abs().max() <= 1.5
+        block.update_all(fn.u_mul_e("h", "w", "m"), fn.sum("m", "out"))
+    block.srcdata[ds.NID].numpy()[:] = 2**30
+    block.edges()[0].fill_(2**30)
+    block.dstdata["out"].sum().backward()
+    assert w.grad.abs().max() <= 3 * 1.5
 
 
 def describe(edges):

@@ -15,6 +15,7 @@ from dglsampler.function._lowering import (
     slots_of,
 )
 from dglsampler.graph._adjacency import Adjacency
+from dglsampler.graph._ids import check_range
 from dglsampler.graph.passing._library import run_registered
 from dglsampler.ir._core import IRError
 
@@ -67,6 +68,10 @@ def _check(operand: Operand, adjacency: Adjacency) -> None:
             f"Expected {name!r} to have {rows} rows, one for each {domain}, got shape "
             f"{tuple(tensor.shape)}."
         )
+    # These are a sample's "_ID", which its user can write to. Kernels clamp them, so that a GPU
+    # need not wait for this check.
+    if ids is not None and ids.device.type == "cpu" and not torch.compiler.is_compiling():
+        check_range(ids, len(tensor), "the sample's")
 
 
 def write_rows(
