@@ -19,6 +19,7 @@ from dglsampler.loading._batches import Batching
 from dglsampler.loading._samplers import fresh_key
 from dglsampler.sampling import EdgeSampling, TypedWalkTree, WalkTreeSampler
 from dglsampler.sampling._modes import MODE_FOR_ORPHANS, as_mode
+from dglsampler.sampling._seeds import as_times
 from dglsampler.sampling.spec import SamplingSpec, SamplingSpecBuilder
 from dglsampler.sampling.spec._relations import Schema, check_edge_dir
 from dglsampler.sampling.spec._resolve import resolve_spec
@@ -77,17 +78,23 @@ class GraphSampler:
         edge_set_name: Any = None,
         sample_size: int = 1,
         sampling: _Mode = None,
+        *,
+        seed_time: Any = None,
     ) -> torch.Tensor | tuple[torch.Tensor, torch.Tensor]:
         """Neighbours, of shape `(*source_nodes.shape, sample_size)`.
 
-        The two modes that can leave a slot empty return (neighbours, valid mask).
+        The two modes that can leave a slot empty return (neighbours, valid mask). `seed_time` is
+        one time, or one for each source node.
         """
         name = self.graph.to_canonical_etype(None) if edge_set_name is None else edge_set_name
         start = Schema.of(self.graph).hop(name, None, self._edge_dir).expanded_ntype
         builder = SamplingSpecBuilder(self.graph, edge_dir=self._edge_dir)
         spec = builder.seed(start).sample(operator.index(sample_size), name).build()
         nodes, sampler = torch.as_tensor(source_nodes), self._sampler(spec, sampling)
-        _, hop = sampler.walk_tree(self.graph, nodes.reshape(-1)).next_steps[0]
+        if seed_time is not None:
+            times = as_times(seed_time)
+            seed_time = times.flatten() if times.shape == nodes.shape else times
+        _, hop = sampler.walk_tree(self.graph, nodes.reshape(-1), seed_time=seed_time).next_steps[0]
         shape = (*nodes.shape, hop.nodes.shape[-1])
         if sampler.sampling in MODE_FOR_ORPHANS:
             return hop.nodes.view(shape)
@@ -105,10 +112,11 @@ class GraphSampler:
         )
 
     def random_walk_tree(
-        self, node_idx: Any, sampling_spec: Any, sampling: _Mode = None
+        self, node_idx: Any, sampling_spec: Any, sampling: _Mode = None, *, seed_time: Any = None
     ) -> TypedWalkTree:
         """The dense tree of the spec's walk from these seeds."""
-        return self._sampler(sampling_spec, sampling).walk_tree(self.graph, node_idx)
+        sampler = self._sampler(sampling_spec, sampling)
+        return sampler.walk_tree(self.graph, node_idx, seed_time=seed_time)
 
     def sample_sub_graph_tensor(
         self,
@@ -116,9 +124,11 @@ class GraphSampler:
         sampling_spec: Any,
         sampling: _Mode = None,
         static_sizes: bool | None = None,
+        *,
+        seed_time: Any = None,
     ) -> Graph:
         """The walk as a graph with features, its seeds in `.roots`, and labels only on those."""
-        tree = self.random_walk_tree(node_idx, sampling_spec, sampling)
+        tree = self.random_walk_tree(node_idx, sampling_spec, sampling, seed_time=seed_time)
         return tree.to_graph(static_sizes=static_sizes, label_field=self._label_field)
 
     def gather_node_features_dict(

@@ -89,3 +89,14 @@ def test_dataset_in_torchs_loader(g, spec, num_workers):
     loader = torch.utils.data.DataLoader(dataset, batch_size=None, num_workers=num_workers)
     seeds = [seed for subgraph in loader for seed in seeds_of(subgraph)]
     assert sorted(seeds[:3]) == sorted(seeds[3:]) == [0, 2, 4]
+
+
+def test_seeds_with_times_see_no_later_edge(g, spec):
+    g.edges["cites"].data["when"] = torch.tensor([1, 5, 1, 9, 9, 9])
+    g.edges["writes"].data["when"] = torch.zeros(3, dtype=torch.int64)
+    sampler = ds.GraphSampler(g, edge_time="when")
+    nodes, valid = sampler.sample_one_hop([[0], [0]], "cites", 3, seed_time=[[2], [6]])
+    assert [sorted(row[kept].tolist()) for row, kept in zip(nodes, valid)] == [[1], [1, 2]]
+    assert sampler.sample_one_hop([0, 2], "cites", 3, seed_time=6)[1].sum(1).tolist() == [2, 0]
+    subgraph = sampler.sample_sub_graph_tensor([2, 3], spec, seed_time=6)
+    assert sorted(subgraph.edges["cites"].data["when"].tolist()) == [1, 5]
