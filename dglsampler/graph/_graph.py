@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
 import torch
@@ -11,13 +11,15 @@ import torch
 from dglsampler.graph._frame import Frame
 from dglsampler.graph._ids import check_idtype, resolve_device
 from dglsampler.graph._schema import CanonicalEtype, Etype, Schema
+from dglsampler.graph._transform_methods import TransformMethods
 from dglsampler.graph.passing._methods import MessagePassing
 
 _Self = TypeVar("_Self", bound="Graph")
 _Frames = tuple[dict[str, Frame], dict[str, Frame], dict[CanonicalEtype, Frame]]
+_FORMATS = ("coo", "csr", "csc")
 
 
-class Graph(MessagePassing):
+class Graph(MessagePassing, TransformMethods):
     """A directed multigraph with typed nodes and edges, and tensors on both, with DGL's surface.
 
     Its structure never changes. Make one with `graph`, `heterograph`, `from_dgl` or `load`.
@@ -80,6 +82,26 @@ class Graph(MessagePassing):
             moved.roots = {key: roots.to(target) for key, roots in self.roots.items()}
         return moved
 
+    def formats(self, formats: str | Sequence[str] | None = None) -> Any:
+        """Which adjacency formats are built so far; or, given some, the graph with those built.
+
+        Unlike in DGL, the others stay allowed, and are built if something needs them.
+        """
+        if formats is None:
+            built = [adjacency.built_formats() for adjacency in self._adjacencies.values()]
+            created = [name for name in _FORMATS if all(name in each for each in built)]
+            return {"created": created, "not created": [f for f in _FORMATS if f not in created]}
+        for name in [formats] if isinstance(formats, str) else formats:
+            if name not in _FORMATS:
+                raise ValueError(f"Expected formats among {_FORMATS}, got {name!r}.")
+            for adjacency in self._adjacencies.values():
+                getattr(adjacency, name)()
+        return self.local_var()
+
+    def create_formats_(self) -> None:
+        """Build every format now, so that forked workers share them."""
+        self.formats(_FORMATS)
+
     def cpu(self: _Self) -> _Self:
         return self.to("cpu")
 
@@ -93,18 +115,6 @@ class Graph(MessagePassing):
         converted = self.local_var()
         converted._idtype = idtype
         return converted
-
-    def add_self_loop(self, etype: Etype | None = None) -> Graph:
-        """`dglsampler.add_self_loop`, as a method."""
-        from dglsampler.transforms import add_self_loop
-
-        return add_self_loop(self, etype=etype)
-
-    def remove_self_loop(self, etype: Etype | None = None) -> Graph:
-        """`dglsampler.remove_self_loop`, as a method."""
-        from dglsampler.transforms import remove_self_loop
-
-        return remove_self_loop(self, etype)
 
     def to_dgl(self) -> Any:
         """The equal DGL graph or block, sharing this one's field tensors."""

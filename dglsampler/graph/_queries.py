@@ -14,7 +14,7 @@ from dglsampler.function._lowering import Degrees
 from dglsampler.graph._adjacency import Adjacency, row_positions
 from dglsampler.graph._base import GraphBase
 from dglsampler.graph._frame import Frame
-from dglsampler.graph._ids import ALL, Ids, as_ids, is_all
+from dglsampler.graph._ids import ALL, Ids, as_ids, id_tensor, is_all
 from dglsampler.graph._schema import Etype
 from dglsampler.graph._views import DataView, TypeView
 from dglsampler.graph.passing._run import run
@@ -84,6 +84,11 @@ class GraphQueries(GraphBase):
         src, dst = adjacency.coo()
         return src[eids].to(self._idtype), dst[eids].to(self._idtype)
 
+    def has_nodes(self, vid: Ids, ntype: str | None = None) -> Any:
+        ids = id_tensor(vid, "node").to(self._device)
+        found = (ids >= 0) & (ids < self._node_frame(ntype).num_rows)
+        return bool(found) if _is_scalar(vid) else found
+
     def has_edges_between(self, u: Ids, v: Ids, etype: Etype | None = None) -> Any:
         found = self._lowest_edge_ids(u, v, etype) >= 0
         return bool(found) if _is_scalar(u) and _is_scalar(v) else found
@@ -122,18 +127,6 @@ class GraphQueries(GraphBase):
             entries = self.edges[etype].data[weight].detach().cpu().numpy()
         shape = (adjacency.num_src, adjacency.num_dst)
         return scipy.sparse.coo_matrix((entries, (src, dst)), shape=shape, copy=True).asformat(fmt)
-
-    def formats(self) -> dict[str, list[str]]:
-        """Which adjacency formats every relation has built so far."""
-        built = [adjacency.built_formats() for adjacency in self._adjacencies.values()]
-        names = ["coo", "csr", "csc"]
-        created = [name for name in names if all(name in formats for formats in built)]
-        return {"created": created, "not created": [name for name in names if name not in created]}
-
-    def create_formats_(self) -> None:
-        """Build every format now, so that forked workers share them."""
-        for adjacency in self._adjacencies.values():
-            adjacency.coo(), adjacency.csr(), adjacency.csc()
 
     def _type_view(self, frame_of: Callable[[str | None], Frame], what: str) -> TypeView:
         def list_ids(ntype: str | None = None) -> torch.Tensor:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from dglsampler.graph._ids import NID, id_tensor
+from dglsampler.graph._ids import EID, NID, id_tensor
 from dglsampler.graph._schema import pick_ntype
 from dglsampler.sampling._assemble import make_graph
 from dglsampler.sampling._batch import Batch, Request
@@ -20,14 +20,21 @@ from dglsampler.sampling._source import open_graph
 from dglsampler.sampling.spec._relations import Hop, Schema
 
 
-def node_subgraph(graph: Any, nodes: Any, *, store_ids: bool = True) -> Any:
+def node_subgraph(
+    graph: Any, nodes: Any, *, relabel_nodes: bool = True, store_ids: bool = True
+) -> Any:
     """The graph of `nodes` and every edge between them, parallel edges and self-loops included.
 
     `nodes` holds ids or a boolean mask, or is a dict of those by type. They keep their first-seen
     order, and repeats are dropped. Fields are fetched from `graph` when first read. The parent's
     node and edge ids are under "_ID", unless `store_ids` is False. A DGL graph gives a DGL graph.
+    With `relabel_nodes=False` it has the same edges, but all the parent's nodes under their ids.
     """
     opened, source = open_graph(graph)
+    if not relabel_nodes and not hasattr(graph, "edge_subgraph"):
+        raise TypeError(
+            f"Expected a graph held whole for relabel_nodes=False, got {type(graph).__name__}."
+        )
     if not isinstance(nodes, Mapping):
         if len(opened.ntypes) > 1:
             raise ValueError(
@@ -39,6 +46,9 @@ def node_subgraph(graph: Any, nodes: Any, *, store_ids: bool = True) -> Any:
     batch = Batch(Request(opened, source, Seeds.parse(opened, ids)))
     members, _ = distinct_nodes(batch, {})
     subgraph = induce(graph, batch, _plain_plan(Schema.of(opened)), members, None)
+    if not relabel_nodes:
+        eids = {etype: subgraph.edges[etype].data[EID] for etype in graph.canonical_etypes}
+        return graph.edge_subgraph(eids, relabel_nodes=False, store_ids=store_ids)
     if not store_ids:
         _restore_ids(subgraph, graph)
     return subgraph

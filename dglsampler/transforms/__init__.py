@@ -1,5 +1,6 @@
 """New graphs from old, and readouts, under DGL's names. They take DGL's graphs and return ours."""
 
+from dglsampler.transforms._apply_each import apply_each
 from dglsampler.transforms._batch import batch, unbatch
 from dglsampler.transforms._edges import (
     add_edges,
@@ -32,6 +33,7 @@ __all__ = [
     "add_edges",
     "add_reverse_edges",
     "add_self_loop",
+    "apply_each",
     "batch",
     "broadcast_edges",
     "broadcast_nodes",

@@ -81,6 +81,8 @@ def graphs(g, ids, rows, spec):
     for method in (g.all_edges, g.num_nodes, g.num_edges, g.to_scipy, g.batch_num_nodes):
         yield call(method)
     yield call(g.adj_tensors, fmt="csr")
+    yield call(g.has_nodes, vid=ids)
+    yield call(g.formats, formats="csr")
     yield call(g.to, device="cpu")
     yield call(g.astype, idtype=torch.int32)
     yield call(lambda value: g.local_var().ndata.update(x=value), "value", value=rows)
@@ -98,6 +100,7 @@ def transforms(g, ids, rows, spec):
     yield call(ds.remove_edges, "eids", g=g, eids=ids)
     yield call(ds.edge_type_subgraph, graph=g, etypes=["_E"])
     yield call(ds.node_subgraph, "nodes", graph=g, nodes=ids)
+    yield call(ds.apply_each, data={"a": rows}, fn=torch.relu)
     yield call(ds.batch, graphs=[g, g])
     two = ds.batch([g, g])
     for members, field in (("nodes", "h"), ("edges", "w")):

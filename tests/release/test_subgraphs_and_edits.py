@@ -38,6 +38,14 @@ IDS = torch.tensor([4, 0, 3])
         lambda m, g: m.edge_subgraph(g["y"], IDS, store_ids=False),
         lambda m, g: m.edge_subgraph(g, {"w": IDS[1:]}, relabel_nodes=False),
         lambda m, g: m.node_type_subgraph(g, ["b", "a"]),
+        lambda m, g: g.add_self_loop(["h"], 2.0, "y"),
+        lambda m, g: g.remove_self_loop("y"),
+        lambda m, g: g.reverse(True, True),
+        lambda m, g: g.to_simple("copies"),
+        lambda m, g: g.edge_subgraph({"x": IDS}, relabel_nodes=False),
+        lambda m, g: g.node_type_subgraph(["b"]),
+        lambda m, g: g.edge_type_subgraph(["x", "w"]),
+        lambda m, g: g.formats(["csc", "coo"]),
     ],
 )
 def test_they_equal_dgls(dgl, call):
@@ -45,6 +53,29 @@ def test_they_equal_dgls(dgl, call):
     before = contents(g)
     assert contents(call(ds, g)) == contents(call(dgl, g.to_dgl()))
     assert contents(g) == before
+
+
+@pytest.mark.parametrize("relabel_nodes", [True, False])
+def test_the_subgraph_method_equals_dgls(dgl, relabel_nodes):
+    def by_edge_id(g):
+        part = g.subgraph({"a": IDS, "b": IDS}, relabel_nodes=relabel_nodes)
+        nodes = {key: value for key, value in contents(part).items() if key in g.ntypes}
+        columns = {e: (part.edata[ds.EID][e], *part.edges(etype=e)) for e in g.canonical_etypes}
+        return nodes, {e: sorted(torch.stack(each, 1).tolist()) for e, each in columns.items()}
+
+    g = typed()
+    assert by_edge_id(g) == by_edge_id(g.to_dgl())
+
+
+def test_small_helpers_equal_dgls(dgl):
+    g, ids = typed(), torch.tensor([0, 4, 5, 7])
+    assert torch.equal(g.has_nodes(ids, "b"), g.to_dgl().has_nodes(ids, "b"))
+    assert (g.has_nodes(6, "b"), g.has_nodes(6, "a"), g.has_nodes(-1, "a")) == (True, False, False)
+    for data in ({"a": 2, "b": 3}, (2, 3), 2):
+        assert ds.apply_each(data, pow, 3, mod=5) == dgl.apply_each(data, pow, 3, mod=5)
+    assert g.formats("csr").formats() == {"created": ["coo", "csr"], "not created": ["csc"]}
+    with pytest.raises(ValueError, match="among"):
+        g.formats("dense")
 
 
 def test_new_edges_stay_with_their_graph_of_a_batch():
