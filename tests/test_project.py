@@ -2,6 +2,7 @@
 
 import ast
 import importlib.util
+import os
 import re
 import subprocess
 import sys
@@ -82,4 +83,6 @@ def test_imports_run_one_way():
 def test_the_examples_of_layers_learn(shared, script, files, option, least):
     data = [shared / "data" / f"{name}.npz" for name in files]
     command = [sys.executable, ROOT / "examples" / script, option, "--data", *data]
-    assert float(subprocess.check_output(command, text=True).split()[-1]) >= least
+    # Another test has the other core.
+    output = subprocess.check_output(command, text=True, env=os.environ | {"OMP_NUM_THREADS": "1"})
+    assert float(output.split()[-1]) >= least
