@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from dglsampler.ir._core import Program, Value, extract, new_input, topological
+from dglsampler.ir._core import DST, SRC, Kind, Program, Value, extract, new_input, topological
+from dglsampler.ir._edges import GATHER, has_edges
+from dglsampler.ir._elementwise import where
 from dglsampler.ir._passes import merge_common_subexpressions
+from dglsampler.ir._shapes import MATMUL
 
 
 class Derivative(NamedTuple):
@@ -78,9 +81,36 @@ def _pull_back(
 
     for index, seed in zip(seeded, seeds):
         contribute(program.outputs[index], seed)
+    for_edges = _work_for_edges(program)
     for value in reversed(program.body):
         if value in cotangents and value.op.gradient:
-            parts = value.op.gradient(value, cotangents[value], *value.args)
-            for arg, part in zip(value.args, parts):
+            rule = _gradient_where_used if value in for_edges else value.op.gradient
+            for arg, part in zip(value.args, rule(value, cotangents[value], *value.args)):
                 contribute(arg, part)
     return cotangents
+
+
+def _work_for_edges(program: Program) -> set[Value]:
+    """Node values that come before any reduction, and that only edges read."""
+    reduced: set[Value] = set()
+    for value in program.body:
+        if value.op.kind is Kind.REDUCTION or not reduced.isdisjoint(value.args):
+            reduced.add(value)
+    found, read_by_others = set(), set(program.outputs)
+    for value in reversed(program.body):
+        if value.domain in (SRC, DST) and value not in reduced and value not in read_by_others:
+            found.add(value)
+        elif value.op is not GATHER:
+            read_by_others.update(value.args)
+    return found
+
+
+def _gradient_where_used(value: Value, g: Value, *args: Value) -> Sequence[Value | None]:
+    """Nodes without edges took no part. Their cotangent is 0, but 0 times their NaN is not."""
+    assert value.op.gradient is not None
+    if value.op is MATMUL:
+        return value.op.gradient(value, g, where(has_edges(args[0]), args[0], 0), args[1])
+    parts = value.op.gradient(value, g, *args)
+    if not value.op.elementwise:
+        return parts
+    return [x if x is None or x is g else where(has_edges(x), x, 0) for x in parts]

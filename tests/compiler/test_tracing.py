@@ -285,6 +285,22 @@ def test_nodes_without_edges_do_not_poison_gradients(device):
     check(g, function, [*leaves, scale], "sum")
 
 
+@pytest.mark.parametrize("reducer", [None, "sum", "max"])
+@pytest.mark.parametrize("unused", [torch.nan, torch.inf])
+def test_features_of_nodes_without_edges_reach_no_gradient(device, reducer, unused):
+    g, leaves = make(device, shape=(8,))
+    with torch.no_grad():
+        g.srcdata["u"][g.out_degrees() == 0] = g.dstdata["v"][g.in_degrees() == 0] = unused
+    assert not g.srcdata["u"].isfinite().all() and not g.dstdata["v"].isfinite().all()
+    linear, scale = torch.nn.Linear(16, 8).to(device), leaf(8, device=device)
+
+    def function(edges):
+        both = torch.cat([edges.src["u"].tanh() * scale, edges.dst["v"]], -1)
+        return {"m": linear(both).sigmoid() * F.layer_norm(edges.src["u"] * scale, (8,))}
+
+    check(g, function, [*leaves[:2], scale, *linear.parameters()], reducer)
+
+
 @pytest.mark.parametrize(
     ("width", "offset", "half"), [(1, 1e7, False), (3, 300, True), (16, 300, True)]
 )
