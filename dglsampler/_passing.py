@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from dglsampler.function._dynamo import eager_on_old_torch
 from dglsampler.graph._ids import ALL, Ids
 from dglsampler.graph._schema import Etype
 from dglsampler.graph.passing._explain import explain_relation
@@ -11,6 +12,7 @@ from dglsampler.graph.passing._softmax import softmax_over_edges
 from dglsampler.interop._convert import as_graph
 
 
+@eager_on_old_torch
 def edge_softmax(graph: Any, logits: Any, eids: Ids | str = ALL, norm_by: str = "dst") -> Any:
     """`logits`, normalised over the edges into each destination, or out of each source.
 

@@ -16,10 +16,13 @@ def constant_under_compile(function: _Function) -> _Function:
     return function
 
 
+def eager_on_old_torch(function: _Function) -> _Function:
+    """Before torch 2.10, Dynamo crashes inside `function`. Have it break the graph there."""
+    return function if torch.__version__ >= "2.10" else torch._disable_dynamo(function)
+
+
 def fixed_number(x: Any) -> Any:
     """`x`, which `torch.compile(dynamic=True)` would otherwise keep as a symbol."""
     if not torch.compiler.is_compiling():
         return x
-    # Older releases lack this, and keep every float fixed anyway.
-    shapes = torch.fx.experimental.symbolic_shapes
-    return shapes.guard_scalar(x) if hasattr(shapes, "guard_scalar") else x
+    return torch.fx.experimental.symbolic_shapes.guard_scalar(x)

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from dglsampler.function._dynamo import eager_on_old_torch
 from dglsampler.graph._adjacency import Adjacency
 from dglsampler.graph._frame import Frame
 from dglsampler.graph._schema import CanonicalEtype, Etype, Schema, pick_ntype
@@ -137,24 +138,28 @@ class GraphBase:
         return self._batch_counts[key].to(self._device, self._idtype, copy=True)
 
     @property
+    @eager_on_old_torch
     def ndata(self) -> MutableMapping[str, Any]:
         """Node fields: tensors where there is one node type, and otherwise dicts by type."""
         names = self._schema.ntypes
         return self._node_view({name: self._node_frame(name) for name in names}, "nodes", names)
 
     @property
+    @eager_on_old_torch
     def srcdata(self) -> MutableMapping[str, Any]:
         names = self._schema.srctypes
         frames = {name: self._src_frames[name] for name in names}
         return self._node_view(frames, "source nodes", names)
 
     @property
+    @eager_on_old_torch
     def dstdata(self) -> MutableMapping[str, Any]:
         names = self._schema.dsttypes
         frames = {name: self._dst_frames[name] for name in names}
         return self._node_view(frames, "destination nodes", names)
 
     @property
+    @eager_on_old_torch
     def edata(self) -> MutableMapping[str, Any]:
         """Edge fields: tensors where there is one relation, and otherwise dicts by relation."""
         if len(self._schema.relations) == 1:

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import torch
 
+from dglsampler.function._dynamo import eager_on_old_torch
 from dglsampler.graph._frame import Frame
 from dglsampler.graph._ids import check_idtype, resolve_device
 from dglsampler.graph._schema import CanonicalEtype, Etype, Schema
@@ -25,6 +26,7 @@ class Graph(MessagePassing, TransformMethods):
     Its structure never changes. Make one with `graph`, `heterograph`, `from_dgl` or `load`.
     """
 
+    @eager_on_old_torch
     def __getitem__(self: _Self, key: Etype | tuple[Any, Any, Any]) -> _Self:
         """One relation as a graph that shares this one's structure and fields."""
         relation = self._schema.relation(self._fill_slices(key))
@@ -45,6 +47,7 @@ class Graph(MessagePassing, TransformMethods):
             self._device,
         )
 
+    @eager_on_old_torch
     def local_var(self: _Self) -> _Self:
         """A graph over the same tensors, whose fields can be set without touching this one's."""
         copy = type(self)(

@@ -10,6 +10,7 @@ import scipy.sparse
 import torch
 
 from dglsampler.backends._structure import Compressed
+from dglsampler.function._dynamo import eager_on_old_torch
 from dglsampler.function._lowering import Degrees
 from dglsampler.graph._adjacency import Adjacency, row_positions
 from dglsampler.graph._base import GraphBase
@@ -128,6 +129,7 @@ class GraphQueries(GraphBase):
         shape = (adjacency.num_src, adjacency.num_dst)
         return scipy.sparse.coo_matrix((entries, (src, dst)), shape=shape, copy=True).asformat(fmt)
 
+    @eager_on_old_torch
     def _type_view(self, frame_of: Callable[[str | None], Frame], what: str) -> TypeView:
         def list_ids(ntype: str | None = None) -> torch.Tensor:
             return torch.arange(frame_of(ntype).num_rows, dtype=self._idtype, device=self._device)
@@ -144,6 +146,7 @@ class GraphQueries(GraphBase):
         ends = (src.to(self._idtype, copy=True), dst.to(self._idtype, copy=True))
         return ends if form == "uv" else (*ends, eids.to(self._idtype))
 
+    @eager_on_old_torch
     def _degrees(self, adjacency: Adjacency, side: str, nodes: Any) -> Any:
         if torch.compiler.is_compiling():
             degrees = run(adjacency, (Degrees, side), None, [])[0].to(self._idtype)

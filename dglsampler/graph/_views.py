@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from dglsampler.function._dynamo import eager_on_old_torch
 from dglsampler.graph._frame import Column, Frame, check_column, missing_field
 
 
@@ -18,21 +19,25 @@ class DataView(MutableMapping[str, Any]):
         self._device = device
         self._what = what
 
+    @eager_on_old_torch
     def __getitem__(self, name: str) -> Any:
         if name not in self._frame.columns:
             raise missing_field(name, self._what, self._frame.columns)
         return self._frame[name]
 
+    @eager_on_old_torch
     def __setitem__(self, name: str, tensor: Any) -> None:
         check_column(name, tensor, self._frame.num_rows, self._device, self._what)
         self._frame.columns[name] = tensor
 
+    @eager_on_old_torch
     def update(self, fields: Any = (), /, **more: Any) -> None:
         checked = dict(fields, **more)
         for name, tensor in checked.items():
             check_column(name, tensor, self._frame.num_rows, self._device, self._what)
         self._frame.columns.update(checked)
 
+    @eager_on_old_torch
     def __delitem__(self, name: str) -> None:
         if name not in self._frame.columns:
             raise missing_field(name, self._what, self._frame.columns)
@@ -67,9 +72,11 @@ class TypedDataView(MutableMapping[str, Any]):
         self._what = what
         self._resolve = resolve
 
+    @eager_on_old_torch
     def __getitem__(self, name: str) -> Any:
         return {key: frame[name] for key, frame in self._frames.items() if name in frame.columns}
 
+    @eager_on_old_torch
     def __setitem__(self, name: str, tensors: Any) -> None:
         if not isinstance(tensors, Mapping):
             raise TypeError(
@@ -83,6 +90,7 @@ class TypedDataView(MutableMapping[str, Any]):
         for key, tensor in by_type.items():
             self._frames[key].columns[name] = tensor
 
+    @eager_on_old_torch
     def __delitem__(self, name: str) -> None:
         for frame in self._frames.values():
             frame.columns.pop(name, None)
@@ -123,6 +131,7 @@ class TypeView:
         self._list_ids = list_ids
         self._data_of = data_of
 
+    @eager_on_old_torch
     def __getitem__(self, key: Any) -> TypeSpace:
         return TypeSpace(self._data_of(None if key == slice(None) else key))
 

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 import dglsampler.function as fn
 from dglsampler.function._compile import compile
+from dglsampler.function._dynamo import eager_on_old_torch
 from dglsampler.nn._inputs import Activation, Features, Inputs, NeedsInEdges, as_pair
 
 _RELU_GAIN = nn.init.calculate_gain("relu")
@@ -129,6 +130,7 @@ class GATConv(_Attention):
         if self.bias is not None:
             nn.init.zeros_(self.bias)
 
+    @eager_on_old_torch
     def forward(
         self,
         graph: Any,
@@ -190,6 +192,7 @@ class GATv2Conv(_Attention):
             self.fc_src, None if self.share_weights else self.fc_dst, self.attn, self.res_fc
         )
 
+    @eager_on_old_torch
     def forward(self, graph: Any, feat: Features, get_attention: bool = False) -> Any:
         inputs = Inputs(graph, feat, self.feat_drop)
         src = inputs.project(self.fc_src)

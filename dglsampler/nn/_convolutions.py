@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 import dglsampler.function as fn
 from dglsampler.function._compile import compile
+from dglsampler.function._dynamo import eager_on_old_torch
 from dglsampler.nn._dense import activate, add_linears
 from dglsampler.nn._inputs import Activation, Features, Inputs, NeedsInEdges, as_pair, check_choice
 
@@ -52,6 +53,7 @@ class GraphConv(NeedsInEdges):
         if self.bias is not None:
             nn.init.zeros_(self.bias)
 
+    @eager_on_old_torch
     def forward(
         self,
         graph: Any,
@@ -86,7 +88,7 @@ class GraphConv(NeedsInEdges):
 
     def _normalised(self, message: Any) -> Any:
         def divide_by_out_degree(edges: Any) -> dict[str, Tensor]:
-            sent = message(edges)["m"]
+            sent = message.__call__(edges)["m"]  # Called plainly, torch 2.11 forgets its fields.
             degree = edges.src["degree"].to(sent.dtype)
             scale = degree.rsqrt() if self._norm == "both" else degree.reciprocal()
             return {"m": sent * _per_node(scale, sent.dim())}
@@ -135,6 +137,7 @@ class SAGEConv(nn.Module):
             if hasattr(self, name):
                 nn.init.xavier_uniform_(getattr(self, name).weight, gain=_RELU_GAIN)
 
+    @eager_on_old_torch
     def forward(self, graph: Any, feat: Features, edge_weight: Tensor | None = None) -> Tensor:
         inputs = Inputs(graph, feat, self.feat_drop)
         graph, message, own = inputs.graph, inputs.message(edge_weight), inputs.dst
@@ -185,6 +188,7 @@ class GINConv(nn.Module):
         else:
             self.register_buffer("eps", eps)
 
+    @eager_on_old_torch
     def forward(self, graph: Any, feat: Features, edge_weight: Tensor | None = None) -> Tensor:
         inputs = Inputs(graph, feat)
         neighbours = inputs.reduce(inputs.message(edge_weight), getattr(fn, self._aggregator))

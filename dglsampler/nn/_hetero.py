@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from dglsampler.function._dynamo import eager_on_old_torch
 from dglsampler.graph._schema import CanonicalEtype
 from dglsampler.nn._inputs import check_choice
 
@@ -37,6 +38,7 @@ class HeteroGraphConv(nn.Module):
             if hasattr(module, "set_allow_zero_in_degree"):
                 module.set_allow_zero_in_degree(True)  # type: ignore[operator]
 
+    @eager_on_old_torch
     def forward(
         self,
         g: Any,

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 import dglsampler.function as fn
 from dglsampler.function._compile import compile
+from dglsampler.function._dynamo import eager_on_old_torch
 from dglsampler.nn._inputs import Activation, Inputs
 from dglsampler.nn._type_pairs import type_pairs
 from dglsampler.nn._typed_linear import TypedLinear, typed_product
@@ -40,6 +41,7 @@ class RelGraphConv(nn.Module):
             nn.init.xavier_uniform_(self.loop_weight, gain=nn.init.calculate_gain("relu"))
         self.activation, self.dropout = activation, nn.Dropout(dropout)
 
+    @eager_on_old_torch
     def forward(
         self,
         g: Any,
@@ -107,6 +109,7 @@ class HGTConv(nn.Module):
         if self.residual_w is not None:
             nn.init.xavier_uniform_(self.residual_w)
 
+    @eager_on_old_torch
     def forward(
         self, g: Any, x: Tensor | str, ntype: Tensor, etype: Tensor, *, presorted: bool = False
     ) -> Tensor:

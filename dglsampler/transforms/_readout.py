@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 import dglsampler.function as fn
+from dglsampler.function._dynamo import eager_on_old_torch
 from dglsampler.graph._adjacency import Adjacency
 from dglsampler.graph._frame import Frame, check_column
 from dglsampler.graph._graph import Graph
@@ -18,6 +19,7 @@ from dglsampler.graph.passing._single import aggregate, messages
 from dglsampler.interop._convert import as_whole_graph
 
 
+@eager_on_old_torch
 def readout_nodes(
     graph: Any, feat: str, weight: str | None = None, *, op: str = "sum", ntype: str | None = None
 ) -> Tensor:
@@ -25,6 +27,7 @@ def readout_nodes(
     return _reduce(_nodes(graph, ntype), feat, weight, op)
 
 
+@eager_on_old_torch
 def readout_edges(
     graph: Any, feat: str, weight: str | None = None, *, op: str = "sum", etype: Etype | None = None
 ) -> Tensor:
@@ -74,21 +77,25 @@ def max_edges(
     return readout_edges(graph, feat, weight, op="max", etype=etype)
 
 
+@eager_on_old_torch
 def softmax_nodes(graph: Any, feat: str, *, ntype: str | None = None) -> Tensor:
     """A node field, normalised over the nodes of each graph."""
     return _softmax(_nodes(graph, ntype), feat)
 
 
+@eager_on_old_torch
 def softmax_edges(graph: Any, feat: str, *, etype: Etype | None = None) -> Tensor:
     """An edge field, normalised over the edges of each graph."""
     return _softmax(_edges(graph, etype), feat)
 
 
+@eager_on_old_torch
 def broadcast_nodes(graph: Any, graph_feat: Tensor, *, ntype: str | None = None) -> Tensor:
     """Each graph's row of `graph_feat`, for each of its nodes."""
     return _broadcast(_nodes(graph, ntype), graph_feat)
 
 
+@eager_on_old_torch
 def broadcast_edges(graph: Any, graph_feat: Tensor, *, etype: Etype | None = None) -> Tensor:
     """Each graph's row of `graph_feat`, for each of its edges."""
     return _broadcast(_edges(graph, etype), graph_feat)

@@ -249,4 +249,5 @@ g.ndata["h"] = torch.ones(2, 4)
 g.update_all(ds.function.copy_u("h", "m"), ds.function.sum("m", "h"))
 print(*{"dgl", "triton", "numba", "llvmlite", "pyarrow", "torch._dynamo"} & sys.modules.keys())
 """
-    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == ""
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert loaded == ([] if torch.__version__ >= "2.10" else ["torch._dynamo"])

@@ -11,14 +11,16 @@ import dglsampler as ds
 import dglsampler.function as fn
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-pytestmark = pytest.mark.skipif(torch.__version__ < "2.13", reason="needs torch 2.13 or later")
+WHOLE = torch.__version__ >= "2.10"  # Older releases break the graph at our calls.
 
 
 @pytest.fixture(autouse=True)
-def _fresh_compiler(monkeypatch):
+def _fresh_compiler():
     torch._dynamo.reset()
     # The comparison of gradients retains the graph, which buffer donation forbids.
-    monkeypatch.setattr(torch._functorch.config, "donated_buffer", False, raising=False)
+    config = torch._functorch.config
+    with config.patch({"donated_buffer": False} if hasattr(config, "donated_buffer") else {}):
+        yield
 
 
 def batches(count=7):
@@ -29,10 +31,10 @@ def batches(count=7):
 def check(function, inputs, leaves, backend="aot_eager"):
     """One graph, no break, and at most one more compilation to learn which sizes vary."""
     counter = CompileCounterWithBackend(backend)
-    compiled = torch.compile(function, backend=counter, fullgraph=True)
+    compiled = torch.compile(function, backend=counter, fullgraph=WHOLE)
     for arguments in inputs:
         assert_same(compiled(*arguments), function(*arguments), leaves, 2e-4)
-    assert counter.frame_count <= 2
+    assert counter.frame_count <= 2 or not WHOLE
 
 
 @pytest.mark.parametrize(
@@ -77,6 +79,7 @@ def test_a_users_own_model_compiles(backend):
     check(model, [(block,) for block in blocks], [g.ndata["x"], *model.parameters()], backend)
 
 
+@pytest.mark.skipif(not WHOLE, reason="needs torch 2.10 or later")
 def test_dynamic_shapes_compile_once():
     g, blocks = batches()
     layer, table = LAYERS["gat"](ds.nn).to(DEVICE), torch.randn(3, 6, device=DEVICE)
@@ -111,3 +114,21 @@ def test_heterogeneous_models_compile():
         return g.nodes["b"].data["h"]
 
     check(model, [(typed_graph(),) for _ in range(3)], list(layer.parameters()))
+
+
+def test_fields_set_in_a_compiled_model_are_never_stale():
+    """Readouts and Python reducers may break the graph, on any torch."""
+    linear = torch.nn.Linear(6, 6).to(DEVICE)
+
+    def model(g, x):
+        for _ in range(2):
+            g.ndata["h"] = x = linear(x).tanh()
+            g.update_all(lambda e: {"m": e.src["h"] * 2}, lambda n: {"h": n.mailbox["m"].sum(1)})
+            g.nodes["_N"].data["h"] = g.ndata["h"] / g.in_degrees().clamp(min=1)[:, None] + x
+            g.apply_nodes(lambda nodes: {"h": nodes.data["h"].sin()})
+        return ds.mean_nodes(g, "h") + ds.softmax_nodes(g, "h")[:2]
+
+    compiled = torch.compile(model, backend="aot_eager")
+    g = ds.batch([ds.graph(([0, 1, 2], [1, 2, 2]), device=DEVICE)] * 2)
+    for x in torch.randn(3, 6, 6, device=DEVICE):
+        assert_same(compiled(g, x), model(g.local_var(), x), list(linear.parameters()), 2e-4)

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from dglsampler.function._dynamo import eager_on_old_torch
 from dglsampler.graph._frame import Frame
 from dglsampler.graph._ids import ALL, Ids, as_ids, is_all
 from dglsampler.graph._queries import GraphQueries
@@ -22,6 +23,7 @@ EdgeSelection = Ids | tuple[Ids, Ids] | str
 
 
 class MessagePassing(GraphQueries):
+    @eager_on_old_torch
     def update_all(
         self,
         message_func: Any,
@@ -38,6 +40,7 @@ class MessagePassing(GraphQueries):
         for relation, fields in zip(relations, results):
             relation.frames[1].columns.update(fields)
 
+    @eager_on_old_torch
     def multi_update_all(
         self,
         etype_dict: Mapping[Any, Sequence[Any]],
@@ -71,6 +74,7 @@ class MessagePassing(GraphQueries):
         for ntype, fields in results.items():
             self._dst_frames[ntype].columns.update(fields)
 
+    @eager_on_old_torch
     def apply_edges(
         self, func: Any, edges: EdgeSelection = ALL, etype: Etype | None = None
     ) -> None:
@@ -88,6 +92,7 @@ class MessagePassing(GraphQueries):
         part = relation_of(self, etype).along(eids)
         _store_rows(self._edge_frame(etype), eids, messages(part, func), part, "edge")
 
+    @eager_on_old_torch
     def apply_nodes(self, func: Any, v: Ids | str = ALL, ntype: str | None = None) -> None:
         """Store the results of `func(nodes)` as node fields, for all nodes or for `v`."""
         frame = self._node_frame(ntype)
@@ -102,6 +107,7 @@ class MessagePassing(GraphQueries):
             {key: _old_or_zeros(frame, key, x).index_put((ids,), x) for key, x in fields.items()}
         )
 
+    @eager_on_old_torch
     def pull(
         self,
         v: Ids,
@@ -115,6 +121,7 @@ class MessagePassing(GraphQueries):
         nodes = as_ids(v, relation.adjacency.num_dst, f"{relation.dsttype!r} node", self._device)
         self._update_part(relation.into(nodes.unique()), message_func, reduce_func, apply_node_func)
 
+    @eager_on_old_torch
     def send_and_recv(
         self,
         edges: EdgeSelection,
