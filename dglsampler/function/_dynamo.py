@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import torch
 
@@ -18,7 +18,9 @@ def constant_under_compile(function: _Function) -> _Function:
 
 def eager_on_old_torch(function: _Function) -> _Function:
     """Before torch 2.10, Dynamo crashes inside `function`. Have it break the graph there."""
-    return function if torch.__version__ >= "2.10" else torch._disable_dynamo(function)
+    if torch.__version__ >= "2.10":
+        return function
+    return cast(_Function, torch._disable_dynamo(function))
 
 
 def fixed_number(x: Any) -> Any:

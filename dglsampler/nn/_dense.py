@@ -16,9 +16,9 @@ _SLAB_ELEMENTS = {"cpu": 1 << 19}
 _DEVICE_SLAB_ELEMENTS = 1 << 24
 
 
-def is_plain(linear: nn.Module) -> bool:
+def is_plain(linear: nn.Module, kind: type = nn.Linear) -> bool:
     """Whether using its weight directly is the same as calling it."""
-    return not torch.compiler.is_compiling() and _is_unhooked(linear, nn.Linear)
+    return not torch.compiler.is_compiling() and _is_unhooked(linear, kind)
 
 
 def _is_unhooked(module: Any, kind: type) -> bool:
@@ -100,13 +100,13 @@ class _ProjectRows(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, weight: Tensor, table: Tensor, ids: Tensor) -> Tensor:
         ctx.save_for_backward(weight, table, ids.clone())
-        slabs = ids.split(_slab_rows(table))
+        slabs = ids.split(slab_rows(table))
         return torch.cat([F.linear(table.index_select(0, slab), weight) for slab in slabs])
 
     @staticmethod
     def backward(ctx: Any, g: Tensor) -> tuple[Any, Any, None]:
         weight, table, ids = ctx.saved_tensors
-        rows = _slab_rows(table)
+        rows = slab_rows(table)
         products = (
             part.flatten(0, -2).T.to(table.dtype) @ table.index_select(0, slab).flatten(0, -2)
             for part, slab in zip(g.split(rows), ids.split(rows))
@@ -118,6 +118,6 @@ class _ProjectRows(torch.autograd.Function):
         return sum(products), table_gradient, None
 
 
-def _slab_rows(table: Tensor) -> int:
+def slab_rows(table: Tensor) -> int:
     elements = _SLAB_ELEMENTS.get(table.device.type, _DEVICE_SLAB_ELEMENTS)
     return max(elements // max(table.shape[1:].numel(), 1), 256)

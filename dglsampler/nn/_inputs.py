@@ -42,6 +42,11 @@ class Inputs:
         return self._ids is not None
 
     @property
+    def source(self) -> tuple[Tensor, Tensor | None]:
+        """The table that holds the sources' rows, and their ids in it unless it holds only them."""
+        return self._table, self._ids
+
+    @property
     def src(self) -> Tensor:
         return self._frame["h"]
 

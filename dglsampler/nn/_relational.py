@@ -11,9 +11,11 @@ from torch import Tensor, nn
 import dglsampler.function as fn
 from dglsampler.function._compile import compile
 from dglsampler.function._dynamo import eager_on_old_torch
+from dglsampler.nn._dense import is_plain
 from dglsampler.nn._inputs import Activation, Inputs
 from dglsampler.nn._type_pairs import type_pairs
-from dglsampler.nn._typed_linear import TypedLinear, typed_product
+from dglsampler.nn._typed_linear import TypedLinear
+from dglsampler.nn._typed_product import typed_product
 
 
 class RelGraphConv(nn.Module):
@@ -122,7 +124,7 @@ class HGTConv(nn.Module):
             ("key", self.linear_k, _by_head(self.relation_att) * priors[:, :, None, None]),
             ("value", self.linear_v, _by_head(self.relation_msg)),
         ):
-            into.srcdata[name] = by_node(inputs.src, ntype)
+            into.srcdata[name] = _project_sources(by_node, inputs, ntype)
             into.update_all(fn.copy_u(name, "m"), fn.sum("m", name))
             transformed = typed_product(into.dstdata[name], by_edge, types)
             out_of.srcdata[name] = transformed.unflatten(1, self._heads)
@@ -132,6 +134,13 @@ class HGTConv(nn.Module):
         gate = torch.sigmoid(self.skip)[own_types, None]
         out = out * gate + (own if self.residual_w is None else own @ self.residual_w) * (1 - gate)
         return out if self.norm is None else self.norm(out)
+
+
+def _project_sources(linear: TypedLinear, inputs: Inputs, types: Tensor) -> Tensor:
+    if not inputs.in_place or not is_plain(linear, TypedLinear):
+        return linear(inputs.src, types)
+    table, ids = inputs.source
+    return typed_product(table, linear._block_diagonals(), types, ids)
 
 
 def _by_head(layers: Any) -> Tensor:

@@ -6,6 +6,7 @@ import torch.nn.functional as F
 from passing_oracle import assert_same, leaf
 
 import dglsampler as ds
+from dglsampler.nn import _typed_product
 
 ZERO_OK = {"allow_zero_in_degree": True}
 LAYERS = {
@@ -108,7 +109,7 @@ def test_every_backend_gives_the_same_and_reads_in_place(device, name):
     twin, block = copy.deepcopy(layer), block_of(whole)
     with torch.backends.cudnn.flags(enabled=False):
         output = call(name, layer, block, "x", True)
-        assert block._src_frame().columns["x"].fetched is None or name.startswith("hgt")
+        assert block._src_frame().columns["x"].fetched is None
         with ds.use_backend("reference"):
             expected = call(name, twin, block, block.srcdata["x"], True)
     assert_same_layers(layer, twin, (output, expected), [whole.ndata["x"]])
@@ -178,6 +179,26 @@ def test_typed_linear_has_second_derivatives_and_checks_types():
     assert torch.autograd.gradgradcheck(apply, (x, layer.W))
     with pytest.raises(IndexError, match="got 3"):
         layer(x, types + 1)
+    with pytest.raises(TypeError, match=r"rows of torch\.float64, got torch\.float32"):
+        layer(x.float(), types)
+
+
+@pytest.mark.parametrize("types", [[0, 0, 0, 2, 2, 2, 2], [2, 0, 2, 2, 0, 0, 2], []])
+@pytest.mark.parametrize("in_place", [False, True])
+def test_typed_products_in_slabs_equal_a_product_for_each_row(monkeypatch, types, in_place):
+    monkeypatch.setattr(_typed_product, "slab_rows", lambda x: 3)
+    types = torch.tensor(types, dtype=torch.int64)
+    ids = torch.randint(5, types.shape) if in_place else None
+    x = leaf(5 if in_place else len(types), 4, dtype=torch.float64)
+    weight = leaf(3, 2, 2, 3, dtype=torch.float64)
+
+    def apply(x, weight):
+        return _typed_product.typed_product(x, weight, types, ids)
+
+    rows = (x[ids] if in_place else x).view(-1, 2, 2)
+    expected = torch.einsum("nbi,nbio->nbo", rows, weight[types]).flatten(1)
+    assert_same(apply(x, weight), expected, [x, weight])
+    assert not len(types) or torch.autograd.gradgradcheck(apply, (x, weight))
 
 
 @pytest.mark.parametrize("name", ["gcn", "sage mean", "gat", "gatv2", "gin", "rgcn basis", "hgt"])
