@@ -42,7 +42,7 @@ def shared():
 def device(request):
     """Forces each backend in turn, and gives the device that its tensors belong on."""
     if request.param == "triton":
-        pytest.importorskip("triton")
+        pytest.importorskip("triton", minversion="3.6")
     on_gpu = request.param == "triton" and torch.cuda.is_available()
     with ds.use_backend(request.param):
         yield torch.device("cuda", 0) if on_gpu else torch.device("cpu")

@@ -142,7 +142,7 @@ class TestOnCuda:
 
 @pytest.mark.parametrize("capability", ["80", "90"])
 def test_every_kernel_family_compiles_ahead_of_time(capability):
-    pytest.importorskip("triton")
+    pytest.importorskip("triton", minversion="3.6")
     script = Path(__file__).with_name("compile_for_gpu.py")
     environment = {**os.environ, "TRITON_INTERPRET": "0", "PYTHONPATH": str(script.parents[2])}
     names = subprocess.check_output(

@@ -43,7 +43,7 @@ for kernel, warps, constants in variants:
 
 @pytest.mark.parametrize("architecture", [80, 90])
 def test_kernels_compile_ahead_of_time(architecture):
-    pytest.importorskip("triton")
+    pytest.importorskip("triton", minversion="3.6")
     # Kernels defined under the interpreter cannot be compiled, so this takes a fresh process.
     environment = {**os.environ, "TRITON_INTERPRET": "0"}
     command = [sys.executable, "-c", SCRIPT, str(architecture)]

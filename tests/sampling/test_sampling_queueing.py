@@ -49,7 +49,7 @@ class PretendDevice(TorchDispatchMode):
 
 @pytest.fixture
 def pretend(monkeypatch):
-    pytest.importorskip("triton")
+    pytest.importorskip("triton", minversion="3.6")
     from dglsampler.backends.triton.sampling import _draw, _induce, _relabel, _tape, _weighted
 
     mode, tolist, reserve = PretendDevice(), torch.Tensor.tolist, _tape.Tape.reserve
