@@ -94,8 +94,19 @@ class GraphQueries(GraphBase):
         found = self._lowest_edge_ids(u, v, etype) >= 0
         return bool(found) if _is_scalar(u) and _is_scalar(v) else found
 
-    def edge_ids(self, u: Ids, v: Ids, *, etype: Etype | None = None) -> Any:
-        """The id of the edge from each `u` to its `v`; the lowest, among parallel edges."""
+    def edge_ids(self, u: Ids, v: Ids, return_uv: bool = False, etype: Etype | None = None) -> Any:
+        """The id of the edge from each `u` to its `v`; the lowest, among parallel edges.
+
+        With `return_uv`, the (sources, destinations, ids) of all the edges between those pairs.
+        """
+        if return_uv:
+            wanted, keys, eids = self._pair_search(u, v, etype)
+            bounds = [torch.searchsorted(keys, wanted, right=right) for right in (False, True)]
+            pointers = torch.stack(bounds, 1).flatten()
+            evens = torch.arange(0, len(pointers), 2, device=self._device)
+            eids = eids[row_positions(pointers, evens)[1]]
+            src, dst = self._adjacency(etype).coo()
+            return self._in_form("all", src[eids], dst[eids], eids)
         eids = self._lowest_edge_ids(u, v, etype)
         if bool((eids < 0).any()):
             raise ValueError(
@@ -171,6 +182,14 @@ class GraphQueries(GraphBase):
 
     def _lowest_edge_ids(self, u: Ids, v: Ids, etype: Etype | None) -> torch.Tensor:
         """-1 where there is no edge."""
+        wanted, keys, eids = self._pair_search(u, v, etype)
+        if len(keys) == 0:
+            return torch.full_like(wanted, -1)
+        places = torch.searchsorted(keys, wanted).clamp_(max=len(keys) - 1)
+        return torch.where(keys[places] == wanted, eids[places], -1)
+
+    def _pair_search(self, u: Ids, v: Ids, etype: Etype | None) -> tuple[torch.Tensor, ...]:
+        """The keys of these pairs, the sorted keys of the edges, and those edges' ids."""
         adjacency = self._adjacency(etype)
         src = as_ids(u, adjacency.num_src, "source node", self._device)
         dst = as_ids(v, adjacency.num_dst, "destination node", self._device)
@@ -178,15 +197,10 @@ class GraphQueries(GraphBase):
             raise ValueError(
                 f"Expected as many sources as destinations, got {len(src)} and {len(dst)}."
             )
-        wanted = self._pair_keys(src, dst, etype)
-        if adjacency.num_edges == 0:
-            return torch.full_like(wanted, -1)
         if "sorted pairs" not in adjacency.cache:
             keys = self._pair_keys(*adjacency.coo(), etype)
             adjacency.cache["sorted pairs"] = torch.sort(keys, stable=True)
-        keys, eids = adjacency.cache["sorted pairs"]
-        places = torch.searchsorted(keys, wanted).clamp_(max=len(keys) - 1)
-        return torch.where(keys[places] == wanted, eids[places], -1)
+        return self._pair_keys(src, dst, etype), *adjacency.cache["sorted pairs"]
 
 
 def _is_scalar(ids: Any) -> bool:

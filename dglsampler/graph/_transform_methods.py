@@ -36,11 +36,18 @@ class TransformMethods:
 
         return reverse(self, copy_ndata, copy_edata)
 
-    def to_simple(self, return_counts: str | None = "count", *, copy_ndata: bool = True) -> Graph:
+    def to_simple(
+        self,
+        return_counts: str | None = "count",
+        writeback_mapping: bool = False,
+        copy_ndata: bool = True,
+        copy_edata: bool = False,
+        aggregator: str = "arbitrary",
+    ) -> Any:
         """See `dglsampler.to_simple`."""
         from dglsampler.transforms import to_simple
 
-        return to_simple(self, return_counts, copy_ndata=copy_ndata)
+        return to_simple(self, return_counts, writeback_mapping, copy_ndata, copy_edata, aggregator)
 
     def subgraph(self, nodes: Any, *, relabel_nodes: bool = True, store_ids: bool = True) -> Graph:
         """See `dglsampler.node_subgraph`."""

@@ -9,8 +9,6 @@ from dglsampler.transforms._edges import (
     remove_edges,
     remove_self_loop,
     reverse,
-    to_bidirected,
-    to_simple,
 )
 from dglsampler.transforms._homogeneous import to_homogeneous
 from dglsampler.transforms._readout import (
@@ -27,6 +25,7 @@ from dglsampler.transforms._readout import (
     sum_edges,
     sum_nodes,
 )
+from dglsampler.transforms._simple import to_bidirected, to_simple
 from dglsampler.transforms._subgraphs import edge_subgraph, edge_type_subgraph, node_type_subgraph
 
 __all__ = [

@@ -16,7 +16,7 @@ from dglsampler.graph._ids import EID, Ids, as_ids
 from dglsampler.graph._schema import CanonicalEtype, Etype
 from dglsampler.interop._convert import as_whole_graph
 
-_Relations = dict[CanonicalEtype, tuple[Adjacency, Frame]]
+Relations = dict[CanonicalEtype, tuple[Adjacency, Frame]]
 
 
 def add_self_loop(
@@ -31,7 +31,7 @@ def add_self_loop(
     "sum", "mean", "max" or "min" over the node's in-edges. Their other fields are 0.
     """
     g = as_whole_graph(g)
-    key = _within_one_type(g, etype)
+    key = within_one_type(g, etype)
     adjacency, frame = g._adjacency(key), g._edge_frame(key)
     count = adjacency.num_dst
 
@@ -48,13 +48,13 @@ def add_self_loop(
     fields = Frame(
         len(src), {name: torch.cat([x, for_loops(name, x)]) for name, x in frame.items()}
     )
-    return _with_relations(g, {key: (Adjacency.from_coo(src, dst, count, count), fields)})
+    return with_relations(g, {key: (Adjacency.from_coo(src, dst, count, count), fields)})
 
 
 def remove_self_loop(g: Any, etype: Etype | None = None) -> Graph:
     """`g` without its edges from a node to itself."""
     g = as_whole_graph(g)
-    key = _within_one_type(g, etype)
+    key = within_one_type(g, etype)
     src, dst = g._adjacency(key).coo()
     return remove_edges(g, (src == dst).nonzero()[:, 0], key)
 
@@ -99,7 +99,7 @@ def add_edges(
             ]
         )
     src, dst = (torch.cat(ends) for ends in zip(adjacency.coo(), (src, dst)))
-    return _with_relations(g, {key: (Adjacency.from_coo(src, dst, *counts), fields)})
+    return with_relations(g, {key: (Adjacency.from_coo(src, dst, *counts), fields)})
 
 
 def remove_edges(g: Any, eids: Ids, etype: Etype | None = None, store_ids: bool = False) -> Graph:
@@ -115,7 +115,7 @@ def remove_edges(g: Any, eids: Ids, etype: Etype | None = None, store_ids: bool 
     if store_ids:
         frame[EID] = kept.to(g.idtype)
     smaller = Adjacency.from_coo(src, dst, adjacency.num_src, adjacency.num_dst)
-    return _with_relations(g, {key: (smaller, frame)})
+    return with_relations(g, {key: (smaller, frame)})
 
 
 def reverse(g: Any, copy_ndata: bool = True, copy_edata: bool = False) -> Graph:
@@ -141,11 +141,11 @@ def add_reverse_edges(
     A relation between two node types is an error, or is left alone with `ignore_bipartite`.
     """
     g = as_whole_graph(g)
-    relations: _Relations = {}
+    relations: Relations = {}
     for key in g.canonical_etypes:
         adjacency, frame = g._adjacency(key), _kept(g._edge_frame(key), copy_edata)
         if key[0] == key[2] or not ignore_bipartite:
-            src, dst = g._adjacency(_within_one_type(g, key)).coo()
+            src, dst = g._adjacency(within_one_type(g, key)).coo()
             eids = torch.arange(len(src), device=g.device)
             again = eids[src != dst] if exclude_self else eids
             ends = torch.cat([src, dst[again]]), torch.cat([dst, src[again]])
@@ -153,49 +153,10 @@ def add_reverse_edges(
             originals = torch.cat([eids, again]).to(g.idtype)
             frame = frame.subframe(originals) if copy_edata else Frame(len(originals))
         relations[key] = (adjacency, frame)
-    return _with_relations(g, relations, copy_ndata)
+    return with_relations(g, relations, copy_ndata)
 
 
-def to_bidirected(g: Any, copy_ndata: bool = False) -> Graph:
-    """The simple graph with an edge each way between every connected pair, sorted by source."""
-    g = as_whole_graph(g)
-    relations: _Relations = {}
-    for key in g.canonical_etypes:
-        src, dst = g._adjacency(_within_one_type(g, key)).coo()
-        count = g.num_nodes(key[0])
-        simple, _ = _distinct_edges(torch.cat([src, dst]), torch.cat([dst, src]), count, count)
-        relations[key] = (simple, Frame(simple.num_edges))
-    return _with_relations(g, relations, copy_ndata)
-
-
-def to_simple(g: Any, return_counts: str | None = "count", *, copy_ndata: bool = True) -> Graph:
-    """`g` without parallel edges or edge fields, sorted by source and then destination.
-
-    The edge field `return_counts` says how many edges each one stands for.
-    """
-    g = as_whole_graph(g)
-    relations: _Relations = {}
-    for key in g.canonical_etypes:
-        adjacency = g._adjacency(key)
-        src, dst = adjacency.coo()
-        simple, counts = _distinct_edges(src, dst, adjacency.num_src, adjacency.num_dst)
-        fields = {return_counts: counts.to(g.idtype)} if return_counts else {}
-        relations[key] = (simple, Frame(len(counts), {**fields}))
-    return _with_relations(g, relations, copy_ndata)
-
-
-def _distinct_edges(
-    src: torch.Tensor, dst: torch.Tensor, num_src: int, num_dst: int
-) -> tuple[Adjacency, torch.Tensor]:
-    """Each pair once, sorted, and how often it came."""
-    if num_src * num_dst >= 2**63:
-        raise ValueError(f"Expected under 2**63 possible pairs, got {num_src} by {num_dst} nodes.")
-    pairs, counts = (src.long() * num_dst + dst).unique(return_counts=True)
-    ends = pairs // max(num_dst, 1), pairs % max(num_dst, 1)
-    return Adjacency.from_coo(*ends, num_src, num_dst), counts
-
-
-def _within_one_type(g: Graph, etype: Etype | None) -> CanonicalEtype:
+def within_one_type(g: Graph, etype: Etype | None) -> CanonicalEtype:
     key = g.to_canonical_etype(etype)
     if key[0] != key[2]:
         raise ValueError(
@@ -213,7 +174,7 @@ def _node_frames(g: Graph, with_fields: bool) -> dict[str, Frame]:
     return {ntype: _kept(g._node_frame(ntype), with_fields) for ntype in g.ntypes}
 
 
-def _with_relations(g: Graph, changed: _Relations, copy_ndata: bool = True) -> Graph:
+def with_relations(g: Graph, changed: Relations, copy_ndata: bool = True) -> Graph:
     relations = {key: (g._adjacency(key), g._edge_frame(key).clone()) for key in g.canonical_etypes}
     result = assemble_graph(_node_frames(g, copy_ndata), relations | changed, g.idtype, g.device)
     if g._batch_counts is not None:

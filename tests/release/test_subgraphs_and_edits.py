@@ -34,6 +34,7 @@ IDS = torch.tensor([4, 0, 3])
         lambda m, g: m.add_edges(g, 1, IDS, {"h": torch.ones(3, 2)}, "y"),
         lambda m, g: m.to_simple(g),
         lambda m, g: m.to_simple(g["y"], None, copy_ndata=False),
+        lambda m, g: m.to_simple(g, copy_edata=True),
         lambda m, g: m.edge_subgraph(g, {"x": IDS, "y": torch.arange(30) % 4 == 0}),
         lambda m, g: m.edge_subgraph(g["y"], IDS, store_ids=False),
         lambda m, g: m.edge_subgraph(g, {"w": IDS[1:]}, relabel_nodes=False),
@@ -65,6 +66,28 @@ def test_the_subgraph_method_equals_dgls(dgl, relabel_nodes):
 
     g = typed()
     assert by_edge_id(g) == by_edge_id(g.to_dgl())
+
+
+@pytest.mark.parametrize("aggregator", ["sum", "mean"])
+def test_parallel_edges_merge_as_in_dgl(dgl, aggregator):
+    g = typed()
+    for whole in (g, g["y"]):
+        ours, our_ids = whole.to_simple(None, True, True, True, aggregator)
+        theirs, their_ids = whole.to_dgl().to_simple(None, True, True, True, aggregator)
+        torch.testing.assert_close(our_ids, their_ids)
+        torch.testing.assert_close(ours.edata["h"], theirs.edata["h"])
+    with pytest.raises(ValueError, match="among"):
+        g.to_simple(aggregator="max")
+
+
+@pytest.mark.parametrize("relation", ["y", "z"])
+def test_every_edge_between_pairs_is_found(dgl, relation):
+    def listed(g, u, v):
+        return sorted(torch.stack(g.edge_ids(u, v, True, relation), 1).tolist())
+
+    g, ids = typed(), torch.arange(5)
+    for u, v in ((ids.repeat(5), ids.repeat_interleave(5)), (ids[1:2], ids), (ids[:0], ids[:0])):
+        assert listed(g, u, v) == listed(g.to_dgl(), u, v)
 
 
 def test_small_helpers_equal_dgls(dgl):

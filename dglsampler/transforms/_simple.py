@@ -1,0 +1,87 @@
+"""Graphs without parallel edges."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from dglsampler.graph._adjacency import Adjacency
+from dglsampler.graph._frame import Frame
+from dglsampler.graph._graph import Graph
+from dglsampler.interop._convert import as_whole_graph
+from dglsampler.transforms._edges import Relations, with_relations, within_one_type
+
+_AGGREGATORS = ("arbitrary", "sum", "mean")
+
+
+def to_bidirected(g: Any, copy_ndata: bool = False) -> Graph:
+    """The simple graph with an edge each way between every connected pair, sorted by source."""
+    g = as_whole_graph(g)
+    relations: Relations = {}
+    for key in g.canonical_etypes:
+        src, dst = g._adjacency(within_one_type(g, key)).coo()
+        count = g.num_nodes(key[0])
+        simple, _, _ = _distinct_edges(torch.cat([src, dst]), torch.cat([dst, src]), count, count)
+        relations[key] = (simple, Frame(simple.num_edges))
+    return with_relations(g, relations, copy_ndata)
+
+
+def to_simple(
+    g: Any,
+    return_counts: str | None = "count",
+    writeback_mapping: bool = False,
+    copy_ndata: bool = True,
+    copy_edata: bool = False,
+    aggregator: str = "arbitrary",
+) -> Any:
+    """`g` without parallel edges, sorted by source and then destination.
+
+    The edge field `return_counts` says how many edges each one stands for. `copy_edata` keeps the
+    fields of the first of those ("arbitrary"), or their "sum" or "mean". `writeback_mapping` also
+    returns each old edge's new id, as a dict by relation if there are several.
+    """
+    if aggregator not in _AGGREGATORS:
+        raise ValueError(f"Expected an aggregator among {_AGGREGATORS}, got {aggregator!r}.")
+    g = as_whole_graph(g)
+    relations: Relations = {}
+    mappings = {}
+    for key in g.canonical_etypes:
+        adjacency = g._adjacency(key)
+        src, dst = adjacency.coo()
+        simple, new_ids, counts = _distinct_edges(src, dst, adjacency.num_src, adjacency.num_dst)
+        mappings[key] = new_ids.to(g.idtype)
+        frame = Frame(len(counts))
+        if copy_edata:
+            frame = _merged_fields(g._edge_frame(key), new_ids, counts, aggregator)
+        if return_counts:
+            frame[return_counts] = counts.to(g.idtype)
+        relations[key] = (simple, frame)
+    result = with_relations(g, relations, copy_ndata)
+    if not writeback_mapping:
+        return result
+    return result, mappings if len(mappings) > 1 else mappings[g.canonical_etypes[0]]
+
+
+def _distinct_edges(
+    src: Tensor, dst: Tensor, num_src: int, num_dst: int
+) -> tuple[Adjacency, Tensor, Tensor]:
+    """Each pair once, sorted; where each given pair went; and how often each came."""
+    if num_src * num_dst >= 2**63:
+        raise ValueError(f"Expected under 2**63 possible pairs, got {num_src} by {num_dst} nodes.")
+    keys = src.long() * num_dst + dst
+    pairs, new_ids, counts = keys.unique(return_inverse=True, return_counts=True)
+    ends = pairs // max(num_dst, 1), pairs % max(num_dst, 1)
+    return Adjacency.from_coo(*ends, num_src, num_dst), new_ids, counts
+
+
+def _merged_fields(frame: Frame, new_ids: Tensor, counts: Tensor, aggregator: str) -> Frame:
+    if aggregator == "arbitrary":
+        return frame.subframe(new_ids.argsort(stable=True)[counts.cumsum(0) - counts])
+    merged = Frame(len(counts))
+    for name, column in frame.items():
+        total = column.new_zeros((len(counts), *column.shape[1:])).index_add(0, new_ids, column)
+        divisor = counts.view(-1, *[1] * (column.dim() - 1))
+        merged[name] = total / divisor if aggregator == "mean" else total
+    return merged
