@@ -53,7 +53,9 @@ class Executable:
 
     def __call__(self, topology: Topology, tensors: Tensors) -> Tensors:
         """The outputs, attached to autograd."""
-        if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
+        wanted = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
+        # A kernel would drop forward-mode tangents without a word; this way torch refuses them.
+        if wanted or torch.autograd.forward_ad._current_level >= 0:
             return _Differentiable.apply(self, topology, None, *tensors)
         return self.run(topology, tensors)
 
@@ -63,6 +65,7 @@ class Executable:
         if torch.amp.is_autocast_available(device_type) and torch.is_autocast_enabled(device_type):
             with torch.autocast(device_type, enabled=False):
                 return self.run(topology, tensors, backend)
+        _check_not_freed(tensors)
         rows = max(topology.num_edges, topology.num_src, topology.num_dst)
         backend = backend or select_backend(topology.device, rows * self._row_size < _TINY_WORK)
         if backend == "reference" or self._has_empty_rows:
@@ -114,6 +117,16 @@ class Executable:
         for value in last_use.keys() - set(self.program.outputs):
             expired[last_use[value]].append(value)
         return expired
+
+
+def _check_not_freed(tensors: Tensors) -> None:
+    """Reversible layers and sharding free a tensor's memory and leave its shape."""
+    for tensor in filter(torch._C._has_storage, tensors):
+        if not tensor.untyped_storage().nbytes() and tensor.numel():
+            raise ValueError(
+                f"Expected a tensor with memory, got one of shape {tuple(tensor.shape)} whose "
+                "storage has been freed, as GroupRevRes does to its input. Give that a clone."
+            )
 
 
 def _outputs_to_copy(program: Program) -> list[bool]:
