@@ -24,6 +24,7 @@ from dglsampler.interop import accelerate, from_dgl, import_dgl
 from dglsampler.io import load, save
 from dglsampler.loading import (
     DataLoader,
+    GraphDataLoader,
     GraphSampler,
     UniformNegativeSampler,
     as_edge_prediction_sampler,
@@ -83,6 +84,7 @@ __all__ = [
     "DataLoader",
     "EdgeSampling",
     "Graph",
+    "GraphDataLoader",
     "GraphSampler",
     "NeighborSampler",
     "SamplingSpec",

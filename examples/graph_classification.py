@@ -31,11 +31,6 @@ def generated_graphs(count: int = 600) -> tuple[list[ds.Graph], torch.Tensor]:
     return graphs, labels
 
 
-def collate(samples: list[tuple[ds.Graph, torch.Tensor]]) -> tuple[ds.Graph, torch.Tensor]:
-    graphs, labels = zip(*samples)
-    return ds.batch(graphs), torch.stack(labels)
-
-
 class GIN(nn.Module):
     def __init__(self, in_feats: int, width: int, num_classes: int):
         super().__init__()
@@ -82,9 +77,7 @@ def main(argv: list[str] | None = None) -> float:
             g.ndata["feat"] = F.one_hot(g.in_degrees().long().clamp(max=MAX_DEGREE), MAX_DEGREE + 1)
 
     train, test = torch.utils.data.random_split(list(zip(graphs, labels)), [0.8, 0.2])
-    loader = torch.utils.data.DataLoader(
-        train, 32, shuffle=True, collate_fn=collate, num_workers=args.num_workers
-    )
+    loader = ds.GraphDataLoader(train, batch_size=32, shuffle=True, num_workers=args.num_workers)
     model = GIN(graphs[0].ndata["feat"].shape[1], 32, int(labels.max()) + 1)
     optimizer = torch.optim.Adam(model.parameters(), lr=0.005)
     for epoch in range(args.epochs):
@@ -95,7 +88,7 @@ def main(argv: list[str] | None = None) -> float:
             optimizer.step()
         print(f"epoch {epoch}: loss {loss.item():.3f}")
 
-    batch, targets = collate(list(test))
+    ((batch, targets),) = ds.GraphDataLoader(test, batch_size=len(test))
     with torch.no_grad():
         accuracy = (model(batch).argmax(1) == targets).float().mean().item()
     print(f"test accuracy {accuracy:.3f}")

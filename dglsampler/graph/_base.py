@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import MutableMapping
+from collections.abc import Mapping, MutableMapping
 from typing import Any
 
 import torch
@@ -10,6 +10,7 @@ import torch
 from dglsampler.function._dynamo import eager_on_old_torch
 from dglsampler.graph._adjacency import Adjacency
 from dglsampler.graph._frame import Frame
+from dglsampler.graph._ids import id_tensor
 from dglsampler.graph._schema import CanonicalEtype, Etype, Schema, pick_ntype
 from dglsampler.graph._views import DataView, TypedDataView
 
@@ -131,6 +132,47 @@ class GraphBase:
 
     def batch_num_edges(self, etype: Etype | None = None) -> torch.Tensor:
         return self._counts_by_graph(self._schema.relation(etype), self._adjacency(etype).num_edges)
+
+    def set_batch_num_nodes(self, val: Any) -> None:
+        """Make this a batch of graphs with these numbers of nodes, given by type if need be.
+
+        Each edge counts for the graph of its source.
+        """
+        given = val if isinstance(val, Mapping) else {None: val}
+        given = {pick_ntype(ntype, self._schema.ntypes): each for ntype, each in given.items()}
+        totals = {ntype: self.num_nodes(ntype) for ntype in self._schema.ntypes}
+        counts = self._checked_counts(given, totals, None)
+        for key, adjacency in self._adjacencies.items():
+            owners = torch.repeat_interleave(counts[key[0]])[adjacency.coo()[0]]
+            counts[key] = torch.bincount(owners, minlength=len(counts[key[0]]))
+        self._batch_counts = counts
+
+    def set_batch_num_edges(self, val: Any) -> None:
+        """Likewise for edges, after `set_batch_num_nodes`."""
+        given = val if isinstance(val, Mapping) else {None: val}
+        given = {self._schema.relation(etype): each for etype, each in given.items()}
+        totals = {key: adjacency.num_edges for key, adjacency in self._adjacencies.items()}
+        counts = self._checked_counts(given, totals, self.batch_size)
+        if self._batch_counts is not None:
+            self._batch_counts = self._batch_counts | counts
+
+    def _checked_counts(
+        self, given: dict[Any, Any], totals: dict[Any, int], length: int | None
+    ) -> dict[Any, torch.Tensor]:
+        if self.is_block:
+            raise TypeError("Expected a whole graph to divide into a batch, got a block.")
+        counts = {}
+        for key, total in totals.items():
+            sizes = id_tensor(given.get(key, []), "batch count").to(self._device)
+            length = len(sizes) if length is None else length
+            in_range = bool(((sizes >= 0) & (sizes <= total)).all())
+            if len(sizes) != length or not length or not in_range or sizes.sum() != total:
+                raise ValueError(
+                    f"Expected {length or 'some'} counts for {key!r} that add up to {total}, got "
+                    f"{sizes}. Give one for each graph, and set those of the nodes first."
+                )
+            counts[key] = sizes.to(torch.int64, copy=True)
+        return counts
 
     def _counts_by_graph(self, key: Any, total: int) -> torch.Tensor:
         if self._batch_counts is None:

@@ -88,6 +88,18 @@ class Frame(MutableMapping[str, torch.Tensor]):
                 return table, rows.to(table.device)
         return column.fetch(), None
 
+    def old_or_zeros(self, name: str, rows: torch.Tensor) -> torch.Tensor:
+        """The column of which `rows` are about to replace a part."""
+        if name not in self:
+            return rows.new_zeros(self.num_rows, *rows.shape[1:])
+        old = self[name]
+        if old.shape[1:] != rows.shape[1:] or old.dtype != rows.dtype:
+            raise ValueError(
+                f"Expected rows of {old.dtype} and shape {tuple(old.shape[1:])} to update part of "
+                f"{name!r}, got {rows.dtype} and {tuple(rows.shape[1:])}. Write to another field."
+            )
+        return old
+
     def select(self, ids: torch.Tensor) -> Frame:
         """Rows `ids`, known to be in range, fetched lazily."""
         columns: dict[str, Column] = {

@@ -54,6 +54,9 @@ class Graph(MessagePassing, TransformMethods):
             self._schema, self._adjacencies, *self._cloned_frames(), self._idtype, self._device
         )
         copy._cache, copy._batch_counts, copy.roots = self._cache, self._batch_counts, self.roots
+        if not torch.compiler.is_compiling():
+            # Programs hang their own attributes on a graph.
+            vars(copy).update({k: v for k, v in vars(self).items() if not k.startswith("_")})
         return copy
 
     clone = local_var
@@ -72,7 +75,8 @@ class Graph(MessagePassing, TransformMethods):
         """The graph and its fields on `device`. Fields not yet fetched move when they are."""
         target = resolve_device(device)
         if target == self._device:
-            return self
+            # As in DGL, where a device's name gives a copy, and the device itself does not.
+            return self if isinstance(device, torch.device) else self.local_var()
         moved = self.local_var()
         moved._device, moved._cache = target, {}
         moved._adjacencies = {
@@ -99,14 +103,14 @@ class Graph(MessagePassing, TransformMethods):
                 raise ValueError(f"Expected formats among {_FORMATS}, got {name!r}.")
             for adjacency in self._adjacencies.values():
                 getattr(adjacency, name)()
-        return self.local_var()
+        return self
 
     def create_formats_(self) -> None:
         """Build every format now, so that forked workers share them."""
         self.formats(_FORMATS)
 
     def cpu(self: _Self) -> _Self:
-        return self.to("cpu")
+        return self.to(torch.device("cpu"))
 
     def astype(self: _Self, idtype: torch.dtype) -> _Self:
         """The graph, returning ids of `idtype`."""
@@ -131,6 +135,14 @@ class Graph(MessagePassing, TransformMethods):
         raise AttributeError(
             "Expected a DGL graph in this DGL function, got one of dglsampler's. "
             "Call dglsampler.accelerate() first, or convert it with g.to_dgl()."
+        )
+
+    @property
+    def _node_frames(self) -> Any:
+        """DGL's transforms and samplers ask for this, and run on DGL's graphs alone."""
+        raise AttributeError(
+            "Expected a DGL graph in this DGL function, got one of dglsampler's. "
+            "Convert it with g.to_dgl()."
         )
 
     def _fill_slices(self, key: Any) -> Any:

@@ -17,7 +17,7 @@ from dglsampler.graph._base import GraphBase
 from dglsampler.graph._frame import Frame
 from dglsampler.graph._ids import ALL, Ids, as_ids, id_tensor, is_all
 from dglsampler.graph._schema import Etype
-from dglsampler.graph._views import DataView, TypeView
+from dglsampler.graph._views import DataView, RowsView, TypeView
 from dglsampler.graph.passing._run import run
 
 
@@ -40,10 +40,7 @@ class GraphQueries(GraphBase):
     @property
     def edges(self) -> TypeView:
         """`g.edges(form, order, etype)` lists edges; `g.edges[etype].data` holds their fields."""
-        return TypeView(
-            self.all_edges,
-            lambda etype: DataView(self._edge_frame(etype), self._device, f"{etype!r} edges"),
-        )
+        return TypeView(self.all_edges, self._edge_data)
 
     def all_edges(
         self, form: str = "uv", order: str | None = "eid", etype: Etype | None = None
@@ -145,9 +142,26 @@ class GraphQueries(GraphBase):
         def list_ids(ntype: str | None = None) -> torch.Tensor:
             return torch.arange(frame_of(ntype).num_rows, dtype=self._idtype, device=self._device)
 
-        return TypeView(
-            list_ids, lambda ntype: DataView(frame_of(ntype), self._device, f"{ntype!r} {what}")
-        )
+        def data_of(key: Any) -> DataView:
+            if key is None or isinstance(key, str):
+                return DataView(frame_of(key), self._device, f"{key!r} {what}")
+            ids, ntype = key if isinstance(key, tuple) and len(key) == 2 else (key, None)
+            frame = frame_of(ntype)
+            return RowsView(frame, as_ids(ids, frame.num_rows, "node", self._device), what)
+
+        return TypeView(list_ids, data_of)
+
+    def _edge_data(self, key: Any) -> DataView:
+        if key is None or isinstance(key, str) or (isinstance(key, tuple) and len(key) == 3):
+            return DataView(self._edge_frame(key), self._device, f"{key!r} edges")
+        return RowsView(self._edge_frame(None), self._edge_ids_of(key, None), "edges")
+
+    def _edge_ids_of(self, edges: Any, etype: Etype | None) -> torch.Tensor:
+        if is_all(edges):
+            return self.all_edges("eid", etype=etype)
+        if isinstance(edges, tuple) and len(edges) == 2:
+            edges = self.edge_ids(*edges, etype=etype)
+        return as_ids(edges, self._adjacency(etype).num_edges, "edge", self._device)
 
     def _in_form(self, form: str, src: torch.Tensor, dst: torch.Tensor, eids: torch.Tensor) -> Any:
         if form == "eid":

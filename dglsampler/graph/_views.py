@@ -10,6 +10,8 @@ import torch
 from dglsampler.function._dynamo import eager_on_old_torch
 from dglsampler.graph._frame import Column, Frame, check_column, missing_field
 
+_FULL = slice(None)
+
 
 class DataView(MutableMapping[str, Any]):
     """The fields of one node type or relation."""
@@ -55,6 +57,33 @@ class DataView(MutableMapping[str, Any]):
     def __repr__(self) -> str:
         # Printing fetches nothing: on a distributed graph that would need every rank.
         return repr({name: _shown(column) for name, column in self._frame.columns.items()})
+
+
+class RowsView(DataView):
+    """Those fields, at the nodes or edges `ids` alone."""
+
+    def __init__(self, frame: Frame, ids: torch.Tensor, what: str) -> None:
+        super().__init__(frame, ids.device, what)
+        self._ids = ids
+
+    def __getitem__(self, name: str) -> Any:
+        return super().__getitem__(name)[self._ids]
+
+    def __setitem__(self, name: str, tensor: Any) -> None:
+        self.update({name: tensor})
+
+    def update(self, fields: Any = (), /, **more: Any) -> None:
+        whole = {}
+        for name, rows in dict(fields, **more).items():
+            check_column(name, rows, len(self._ids), self._device, f"chosen {self._what}")
+            whole[name] = self._frame.old_or_zeros(name, rows).index_put((self._ids,), rows)
+        super().update(whole)
+
+    def __delitem__(self, name: str) -> None:
+        raise TypeError(f"Expected all the {self._what} to delete {name!r} from, got some of them.")
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
 
 
 class TypedDataView(MutableMapping[str, Any]):
@@ -125,7 +154,7 @@ class TypeSpace(NamedTuple):
 
 
 class TypeView:
-    """`g.nodes` or `g.edges`: call it for ids, or index it by type for `.data`."""
+    """`g.nodes` or `g.edges`: call it for ids, or index it by type or by ids for `.data`."""
 
     def __init__(self, list_ids: Callable[..., Any], data_of: Callable[[Any], DataView]) -> None:
         self._list_ids = list_ids
@@ -133,7 +162,7 @@ class TypeView:
 
     @eager_on_old_torch
     def __getitem__(self, key: Any) -> TypeSpace:
-        return TypeSpace(self._data_of(None if key == slice(None) else key))
+        return TypeSpace(self._data_of(None if isinstance(key, slice) and key == _FULL else key))
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self._list_ids(*args, **kwargs)

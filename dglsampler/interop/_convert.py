@@ -25,8 +25,12 @@ def from_dgl(g: Any) -> Graph:
             frame.columns = columns_of(g._node_frames[g.get_ntype_id_from_dst(ntype)])
     for relation, dgl_frame in zip(g.canonical_etypes, g._edge_frames):
         converted._edge_frames[relation].columns = columns_of(dgl_frame)
-    if g._batch_num_nodes and g._batch_num_edges and not g.is_block and g.batch_size > 1:
-        converted._batch_counts = {**g._batch_num_nodes, **g._batch_num_edges}
+    if g._batch_num_nodes and not g.is_block and g.batch_size > 1:
+        edge_counts = g._batch_num_edges or {}
+        if {len(each) for each in edge_counts.values()} == {g.batch_size}:
+            converted._batch_counts = {**g._batch_num_nodes, **edge_counts}
+        else:
+            converted.set_batch_num_nodes(g._batch_num_nodes)
     return converted
 
 

@@ -27,6 +27,11 @@ def load(path: PathLike, *, random_access: bool = False, progress: bool = False)
         return open_store(path, random_access).graph()
     if path.suffix.lower() == ".npz":
         return read_npz(path)
+    if path.suffix.lower() in (".bin", ".dgl") and path.is_file():
+        raise ValueError(
+            f"expected a store, an .npz archive or tables, got {path}; if DGL saved it, read it "
+            "with dgl.load_graphs and write a store with dglsampler.save"
+        )
     return read_ogb(path) if ogb_raw_folder(path) else read_tables(path, progress=progress)
 
 

@@ -20,7 +20,7 @@ Names = Sequence[str] | str | None
 def batch(graphs: Iterable[Any], ndata: Names = ALL, edata: Names = ALL) -> Graph:
     """The disjoint union of graphs of one schema, which remembers where each begins and ends.
 
-    `ndata` and `edata` name the fields to keep. It serves as a torch DataLoader's `collate_fn`.
+    `ndata` and `edata` name the fields to keep.
     """
     members = [as_whole_graph(g) for g in graphs]
     if not members:

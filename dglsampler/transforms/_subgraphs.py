@@ -51,14 +51,14 @@ def edge_subgraph(
 
 
 def edge_type_subgraph(graph: Any, etypes: Sequence[Etype]) -> Graph:
-    """These relations of a graph and the node types at their ends, sharing its tensors."""
+    """These relations of a graph and the node types at their ends, sharing its fields."""
     g = as_whole_graph(graph)
     keys = [g.to_canonical_etype(etype) for etype in etypes]
     return _of_types(g, [ntype for key in keys for ntype in key[::2]], keys)
 
 
 def node_type_subgraph(graph: Any, ntypes: Sequence[str]) -> Graph:
-    """These node types of a graph and the relations among them, sharing its tensors."""
+    """These node types of a graph and the relations among them, sharing its fields."""
     g = as_whole_graph(graph)
     kept = [pick_ntype(ntype, tuple(g.ntypes)) for ntype in ntypes]
     return _of_types(g, kept, [key for key in g.canonical_etypes if {*key[::2]} <= {*kept}])
@@ -67,8 +67,8 @@ def node_type_subgraph(graph: Any, ntypes: Sequence[str]) -> Graph:
 def _of_types(g: Graph, ntypes: list[str], keys: list[CanonicalEtype]) -> Graph:
     if not keys:
         raise ValueError(f"Expected types that keep one of {g.canonical_etypes}, got none that do.")
-    frames = {ntype: g._node_frame(ntype).clone() for ntype in ntypes}
-    relations = {key: (g._adjacency(key), g._edge_frame(key).clone()) for key in keys}
+    frames = {ntype: g._node_frame(ntype) for ntype in ntypes}
+    relations = {key: (g._adjacency(key), g._edge_frame(key)) for key in keys}
     return assemble_graph(frames, relations, g.idtype, g.device)
 
 

@@ -161,7 +161,7 @@ def test_to_moves_structure_and_fields():
     g.nodes["a"].data["h"] = torch.ones(4)
     moved = g.to("meta")
     assert moved.nodes["a"].data["h"].is_meta and moved.edges(etype="y")[0].is_meta
-    assert g.to("cpu") is g and not g.nodes["a"].data["h"].is_meta
+    assert g.cpu() is g and not g.nodes["a"].data["h"].is_meta
 
 
 @pytest.mark.parametrize(

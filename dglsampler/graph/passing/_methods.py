@@ -8,11 +8,12 @@ from typing import Any
 import torch
 
 from dglsampler.function._dynamo import eager_on_old_torch
-from dglsampler.graph._frame import Frame
+from dglsampler.graph._frame import Frame, check_column
 from dglsampler.graph._ids import ALL, Ids, as_ids, is_all
 from dglsampler.graph._queries import GraphQueries
 from dglsampler.graph._schema import CanonicalEtype, Etype, pick_ntype
 from dglsampler.graph.passing._across import CROSS_REDUCERS, CrossReducer, reduce_across
+from dglsampler.graph.passing._batches import EdgeBatch, NodeBatch
 from dglsampler.graph.passing._bind import Fields, checked_results
 from dglsampler.graph.passing._merged import joint_relation
 from dglsampler.graph.passing._relation import Relation, relation_of
@@ -104,8 +105,25 @@ class MessagePassing(GraphQueries):
         ids = as_ids(v, frame.num_rows, f"{name!r} node", self._device)  # type: ignore[arg-type]
         fields = apply_to_nodes(func, ids.to(self._idtype), name, frame.select(ids), {})
         frame.columns.update(
-            {key: _old_or_zeros(frame, key, x).index_put((ids,), x) for key, x in fields.items()}
+            {key: frame.old_or_zeros(key, x).index_put((ids,), x) for key, x in fields.items()}
         )
+
+    def filter_nodes(
+        self, predicate: Any, nodes: Ids | str = ALL, ntype: str | None = None
+    ) -> torch.Tensor:
+        """The ids, among all nodes or `nodes`, for which `predicate(nodes)` is true."""
+        frame = self._node_frame(ntype)
+        name = ntype or pick_ntype(None, self._schema.ntypes)
+        given: Any = self.nodes(ntype) if is_all(nodes) else nodes
+        ids = as_ids(given, frame.num_rows, f"{name!r} node", self._device).to(self._idtype)
+        return _kept(ids, predicate(NodeBatch(ids, name, frame.select(ids))))
+
+    def filter_edges(
+        self, predicate: Any, edges: EdgeSelection = ALL, etype: Etype | None = None
+    ) -> torch.Tensor:
+        """The ids, among all edges or `edges`, for which `predicate(edges)` is true."""
+        eids = self._edge_ids_of(edges, etype).to(self._idtype)
+        return _kept(eids, predicate(EdgeBatch(relation_of(self, etype).along(eids))))
 
     @eager_on_old_torch
     def pull(
@@ -168,12 +186,10 @@ class MessagePassing(GraphQueries):
             fields = aggregate(part, *functions)
             _store_rows(self._dst_frames[part.dsttype], part.dst_ids, fields, part, "dst")
 
-    def _edge_ids_of(self, edges: Any, etype: Etype | None) -> torch.Tensor:
-        if is_all(edges):
-            return self.all_edges("eid", etype=etype)
-        if isinstance(edges, tuple) and len(edges) == 2:
-            edges = self.edge_ids(*edges, etype=etype)
-        return as_ids(edges, self._adjacency(etype).num_edges, "edge", self._device)
+
+def _kept(ids: torch.Tensor, verdicts: Any) -> torch.Tensor:
+    check_column("of the predicate", verdicts, len(ids), ids.device, "nodes or edges")
+    return ids[verdicts.reshape(len(ids)).bool()]
 
 
 def _store_rows(
@@ -181,19 +197,7 @@ def _store_rows(
 ) -> None:
     frame.columns.update(
         {
-            name: write_rows(part.adjacency, domain, _old_or_zeros(frame, name, rows), ids, rows)
+            name: write_rows(part.adjacency, domain, frame.old_or_zeros(name, rows), ids, rows)
             for name, rows in fields.items()
         }
     )
-
-
-def _old_or_zeros(frame: Frame, name: str, rows: torch.Tensor) -> torch.Tensor:
-    if name not in frame:
-        return rows.new_zeros(frame.num_rows, *rows.shape[1:])
-    old = frame[name]
-    if old.shape[1:] != rows.shape[1:] or old.dtype != rows.dtype:
-        raise ValueError(
-            f"Expected rows of {old.dtype} and shape {tuple(old.shape[1:])} to update part of "
-            f"{name!r}, got {rows.dtype} and {tuple(rows.shape[1:])}. Write to another field."
-        )
-    return old
