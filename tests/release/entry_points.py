@@ -86,7 +86,8 @@ def graphs(g, ids, rows, spec):
     yield call(lambda ids: dict(g.edges[ids].data), "ids", ids=ids)
     yield call(g.filter_nodes, "nodes", predicate=lambda x: x.nodes() > 0, nodes=ids)
     yield call(g.filter_edges, "edges", predicate=lambda x: x.edges()[0] > 0, edges=ids)
-    yield call(g.local_var().set_batch_num_nodes, "val", val=[1, g.num_nodes() - 1])
+    yield call(g.local_var().set_batch_num_nodes, "val", val=torch.tensor([1, NODES - 1]))
+    yield call(ds.batch([g, g]).set_batch_num_edges, "val", val=torch.tensor([EDGES, EDGES]))
     yield call(g.formats, formats="csr")
     yield call(g.to, device="cpu")
     yield call(g.astype, idtype=torch.int32)
@@ -229,6 +230,7 @@ def loading(g, ids, rows, spec):
         return ds.as_edge_prediction_sampler(sampler, **options).sample(g, ids)
 
     yield call(ds.DataLoader, "indices", list, graph=g, indices=ids, graph_sampler=sampler)
+    yield call(ds.GraphDataLoader, "", list, dataset=[(g, 0), (g, 1)], batch_size=2)
     loader, fresh = ds.DataLoader(g, ids, sampler), ds.DataLoader(g, ids, sampler)
     yield call(fresh.load_state_dict, "", lambda _: list(fresh), state=loader.state_dict())
     yield call(loader.set_epoch, "", lambda _: list(loader), epoch=1)
