@@ -143,8 +143,7 @@ class GraphBase:
         totals = {ntype: self.num_nodes(ntype) for ntype in self._schema.ntypes}
         counts = self._checked_counts(given, totals, None)
         for key, adjacency in self._adjacencies.items():
-            owners = torch.repeat_interleave(counts[key[0]])[adjacency.coo()[0]]
-            counts[key] = torch.bincount(owners, minlength=len(counts[key[0]]))
+            _, counts[key] = edges_by_graph(adjacency, counts[key[0]])
         self._batch_counts = counts
 
     def set_batch_num_edges(self, val: Any) -> None:
@@ -238,3 +237,11 @@ class GraphBase:
             return (self._src_frame if ntype[0] == "S" else self._dst_frame)(ntype[4:])
         ntype = pick_ntype(ntype, self._schema.ntypes)
         return self._src_frames[ntype] if ntype in self._src_frames else self._dst_frames[ntype]
+
+
+def edges_by_graph(
+    adjacency: Adjacency, source_counts: torch.Tensor
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """In a batch: the graph of each edge, which is its source's, and each graph's edge count."""
+    owners = torch.repeat_interleave(source_counts)[adjacency.coo()[0]]
+    return owners, torch.bincount(owners, minlength=len(source_counts))

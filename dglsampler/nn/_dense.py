@@ -111,11 +111,18 @@ class _ProjectRows(torch.autograd.Function):
             part.flatten(0, -2).T.to(table.dtype) @ table.index_select(0, slab).flatten(0, -2)
             for part, slab in zip(g.split(rows), ids.split(rows))
         )
-        table_gradient = None
+        for_table = None
         if ctx.needs_input_grad[1]:
-            by_row = (g.to(weight.dtype) @ weight).to(table.dtype)
-            table_gradient = torch.zeros_like(table).index_put_((ids,), by_row, accumulate=True)
-        return sum(products), table_gradient, None
+            for_table = table_gradient(table, ids, g.to(weight.dtype) @ weight)
+        return sum(products), for_table, None
+
+
+def table_gradient(table: Tensor, ids: Tensor | None, by_row: Tensor) -> Tensor:
+    """From the gradient of `table[ids]`, or of all its rows."""
+    by_row = by_row.to(table.dtype)
+    if ids is None:
+        return by_row
+    return torch.zeros_like(table).index_put_((ids,), by_row, accumulate=True)
 
 
 def slab_rows(table: Tensor) -> int:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from dglsampler.function.tracing._tracer import autocast_dtype
 from dglsampler.graph._ids import check_range
-from dglsampler.nn._dense import slab_rows
+from dglsampler.nn._dense import slab_rows, table_gradient
 
 
 def typed_product(x: Tensor, weight: Tensor, types: Tensor, ids: Tensor | None = None) -> Tensor:
@@ -103,16 +103,11 @@ def _save_tensors(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     ctx.save_for_backward(*inputs[:4])
 
 
-def _gradient_of(x: Tensor, ids: Tensor | None, by_row: Tensor) -> Tensor:
-    by_row = by_row.to(x.dtype)
-    return by_row if ids is None else torch.zeros_like(x).index_put_((ids,), by_row, True)
-
-
 def _product_backward(ctx: Any, g: Tensor) -> tuple[Tensor | None, ...]:
     x, weight, types, ids = ctx.saved_tensors
     for_x, for_weight = ctx.needs_input_grad[:2]
     return (
-        _gradient_of(x, ids, _product(g, weight.mT, types, None)) if for_x else None,
+        table_gradient(x, ids, _product(g, weight.mT, types, None)) if for_x else None,
         _outer(x, g, types, ids, *weight.shape[:2]) if for_weight else None,
         None,
         None,
@@ -121,7 +116,7 @@ def _product_backward(ctx: Any, g: Tensor) -> tuple[Tensor | None, ...]:
 
 def _outer_backward(ctx: Any, g: Tensor) -> tuple[Tensor | None, ...]:
     x, y, types, ids = ctx.saved_tensors
-    for_x = _gradient_of(x, ids, _product(y, g.mT, types, None))
+    for_x = table_gradient(x, ids, _product(y, g.mT, types, None))
     return for_x, _product(x, g, types, ids), None, None, None, None
 
 

@@ -9,6 +9,7 @@ import torch
 
 import dglsampler.function as fn
 from dglsampler.graph._adjacency import Adjacency
+from dglsampler.graph._base import edges_by_graph
 from dglsampler.graph._construct import assemble_graph
 from dglsampler.graph._frame import Frame, check_column
 from dglsampler.graph._graph import Graph
@@ -180,8 +181,7 @@ def with_relations(g: Graph, changed: Relations, copy_ndata: bool = True) -> Gra
     if g._batch_counts is not None:
         result._batch_counts = dict(g._batch_counts)
         for key, (adjacency, _) in changed.items():
-            owners = torch.repeat_interleave(g.batch_num_nodes(key[0]))[adjacency.coo()[0]]
-            result._batch_counts[key] = torch.bincount(owners, minlength=g.batch_size)
+            owners, result._batch_counts[key] = edges_by_graph(adjacency, g.batch_num_nodes(key[0]))
             result = _grouped_by_graph(result, key, owners)
     return result
 

@@ -21,10 +21,10 @@ def to_bidirected(g: Any, copy_ndata: bool = False) -> Graph:
     g = as_whole_graph(g)
     relations: Relations = {}
     for key in g.canonical_etypes:
-        src, dst = g._adjacency(within_one_type(g, key)).coo()
-        count = g.num_nodes(key[0])
-        simple, _, _ = _distinct_edges(torch.cat([src, dst]), torch.cat([dst, src]), count, count)
-        relations[key] = (simple, Frame(simple.num_edges))
+        adjacency = g._adjacency(within_one_type(g, key))
+        src, dst = adjacency.coo()
+        pairs = _pair_keys(torch.cat([src, dst]), torch.cat([dst, src]), adjacency).unique()
+        relations[key] = (_from_pair_keys(pairs, adjacency), Frame(len(pairs)))
     return with_relations(g, relations, copy_ndata)
 
 
@@ -50,30 +50,32 @@ def to_simple(
     for key in g.canonical_etypes:
         adjacency = g._adjacency(key)
         src, dst = adjacency.coo()
-        simple, new_ids, counts = _distinct_edges(src, dst, adjacency.num_src, adjacency.num_dst)
+        keys = _pair_keys(src, dst, adjacency)
+        pairs, new_ids, counts = keys.unique(return_inverse=True, return_counts=True)
         mappings[key] = new_ids.to(g.idtype)
         frame = Frame(len(counts))
         if copy_edata:
             frame = _merged_fields(g._edge_frame(key), new_ids, counts, aggregator)
         if return_counts:
             frame[return_counts] = counts.to(g.idtype)
-        relations[key] = (simple, frame)
+        relations[key] = (_from_pair_keys(pairs, adjacency), frame)
     result = with_relations(g, relations, copy_ndata)
     if not writeback_mapping:
         return result
     return result, mappings if len(mappings) > 1 else mappings[g.canonical_etypes[0]]
 
 
-def _distinct_edges(
-    src: Tensor, dst: Tensor, num_src: int, num_dst: int
-) -> tuple[Adjacency, Tensor, Tensor]:
-    """Each pair once, sorted; where each given pair went; and how often each came."""
+def _pair_keys(src: Tensor, dst: Tensor, like: Adjacency) -> Tensor:
+    """A number for each pair of `like`'s nodes, in the order of source and then destination."""
+    num_src, num_dst = like.num_src, like.num_dst
     if num_src * num_dst >= 2**63:
         raise ValueError(f"Expected under 2**63 possible pairs, got {num_src} by {num_dst} nodes.")
-    keys = src.long() * num_dst + dst
-    pairs, new_ids, counts = keys.unique(return_inverse=True, return_counts=True)
-    ends = pairs // max(num_dst, 1), pairs % max(num_dst, 1)
-    return Adjacency.from_coo(*ends, num_src, num_dst), new_ids, counts
+    return src.long() * num_dst + dst
+
+
+def _from_pair_keys(keys: Tensor, like: Adjacency) -> Adjacency:
+    base = max(like.num_dst, 1)
+    return Adjacency.from_coo(keys // base, keys % base, like.num_src, like.num_dst)
 
 
 def _merged_fields(frame: Frame, new_ids: Tensor, counts: Tensor, aggregator: str) -> Frame:
