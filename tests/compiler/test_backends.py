@@ -231,7 +231,7 @@ def _compilations(folder, processes=1):
 
 def test_the_disk_cache_survives_races_damage_and_refusal(tmp_path):
     folder = tmp_path / "cache"
-    assert _compilations(folder, processes=4) == 2
+    assert _compilations(folder, processes=8) == 2
     assert _compilations(folder) == 0
     for entry in folder.iterdir():
         entry.write_bytes(entry.read_bytes()[:-40] + bytes(40))
