@@ -75,6 +75,10 @@ class Adjacency:
             self._csr = compress(src, dst, self.num_src)
         return self._csr
 
+    def pair_keys(self, src: torch.Tensor, dst: torch.Tensor) -> torch.Tensor:
+        """A number for each pair of nodes, in the order of source and then destination."""
+        return src.long() * self.num_dst + dst
+
     def built_formats(self) -> list[str]:
         formats = {"coo": self._coo, "csr": self._csr, "csc": self._csc}
         return [name for name, arrays in formats.items() if arrays is not None]

@@ -48,9 +48,10 @@ class GraphQueries(GraphBase):
         """(sources, destinations) for `form="uv"`, ids for "eid", all three for "all"."""
         if order not in ("eid", "srcdst", None):
             raise ValueError(f"Expected order 'eid' or 'srcdst', got {order!r}.")
-        src, dst = self._adjacency(etype).coo()
+        adjacency = self._adjacency(etype)
+        src, dst = adjacency.coo()
         if order == "srcdst":
-            eids = torch.argsort(self._pair_keys(src, dst, etype), stable=True)
+            eids = torch.argsort(adjacency.pair_keys(src, dst), stable=True)
             return self._in_form(form, src[eids], dst[eids], eids)
         eids = torch.arange(0 if form == "uv" else src.shape[0], device=self._device)
         return self._in_form(form, src, dst, eids)
@@ -191,9 +192,6 @@ class GraphQueries(GraphBase):
         eids = positions if rows.eids is None else rows.eids[positions]
         return ids.repeat_interleave(pointers.diff()), rows.indices[positions], eids
 
-    def _pair_keys(self, src: torch.Tensor, dst: torch.Tensor, etype: Etype | None) -> torch.Tensor:
-        return src.long() * self._adjacency(etype).num_dst + dst
-
     def _lowest_edge_ids(self, u: Ids, v: Ids, etype: Etype | None) -> torch.Tensor:
         """-1 where there is no edge."""
         wanted, keys, eids = self._pair_search(u, v, etype)
@@ -212,9 +210,9 @@ class GraphQueries(GraphBase):
                 f"Expected as many sources as destinations, got {len(src)} and {len(dst)}."
             )
         if "sorted pairs" not in adjacency.cache:
-            keys = self._pair_keys(*adjacency.coo(), etype)
+            keys = adjacency.pair_keys(*adjacency.coo())
             adjacency.cache["sorted pairs"] = torch.sort(keys, stable=True)
-        return self._pair_keys(src, dst, etype), *adjacency.cache["sorted pairs"]
+        return adjacency.pair_keys(src, dst), *adjacency.cache["sorted pairs"]
 
 
 def _is_scalar(ids: Any) -> bool:

@@ -22,8 +22,9 @@ def to_bidirected(g: Any, copy_ndata: bool = False) -> Graph:
     relations: Relations = {}
     for key in g.canonical_etypes:
         adjacency = g._adjacency(within_one_type(g, key))
+        _check_pair_count(adjacency)
         src, dst = adjacency.coo()
-        pairs = _pair_keys(torch.cat([src, dst]), torch.cat([dst, src]), adjacency).unique()
+        pairs = adjacency.pair_keys(torch.cat([src, dst]), torch.cat([dst, src])).unique()
         relations[key] = (_from_pair_keys(pairs, adjacency), Frame(len(pairs)))
     return with_relations(g, relations, copy_ndata)
 
@@ -49,8 +50,8 @@ def to_simple(
     mappings = {}
     for key in g.canonical_etypes:
         adjacency = g._adjacency(key)
-        src, dst = adjacency.coo()
-        keys = _pair_keys(src, dst, adjacency)
+        _check_pair_count(adjacency)
+        keys = adjacency.pair_keys(*adjacency.coo())
         pairs, new_ids, counts = keys.unique(return_inverse=True, return_counts=True)
         mappings[key] = new_ids.to(g.idtype)
         frame = Frame(len(counts))
@@ -65,12 +66,10 @@ def to_simple(
     return result, mappings if len(mappings) > 1 else mappings[g.canonical_etypes[0]]
 
 
-def _pair_keys(src: Tensor, dst: Tensor, like: Adjacency) -> Tensor:
-    """A number for each pair of `like`'s nodes, in the order of source and then destination."""
-    num_src, num_dst = like.num_src, like.num_dst
+def _check_pair_count(adjacency: Adjacency) -> None:
+    num_src, num_dst = adjacency.num_src, adjacency.num_dst
     if num_src * num_dst >= 2**63:
         raise ValueError(f"Expected under 2**63 possible pairs, got {num_src} by {num_dst} nodes.")
-    return src.long() * num_dst + dst
 
 
 def _from_pair_keys(keys: Tensor, like: Adjacency) -> Adjacency:
